@@ -1,10 +1,14 @@
 PYTHON ?= python3
+# The distribution whose wheels serve where no ROS is sourced: jazzy or kilted.
+ROS_WHEELS ?= jazzy
 VENV := .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet
 
 # Tests, demo and benchmarks talk only to this host.
 export ROS_AUTOMATIC_DISCOVERY_RANGE := LOCALHOST
+# Humble checks the type of every field of a message, and later distributions only on request.
+export ROS_PYTHON_CHECK_FIELDS := 1
 
 .PHONY: setup demo test lint bench gpu-check settings animation clean
 
@@ -55,12 +59,15 @@ $(VENV)/.browser: | $(VENV)/.library
 	touch $@
 
 # A sourced ROS is used as it is; the wheels serve only where there is none.
-$(VENV)/.ros: requirements/ros-wheels.txt $(VENV)/.library
+# The wheels of another distribution go first, with what was generated against them.
+$(VENV)/.ros-$(ROS_WHEELS): requirements/ros-$(ROS_WHEELS).txt $(VENV)/.library
+	$(BIN)/python -m pip freeze --local | grep -E '^ros[-_]' | xargs -r $(BIN)/python -m pip uninstall --quiet --yes
+	rm -rf $(VENV)/.ros* $(VENV)/build $(VENV)/lib/interfaces
 	$(if $(ROS_DISTRO),$(PIP) catkin-pkg empy==3.3.4 lark pyyaml,$(PIP) -r $<)
 	{ command -v cmake && command -v c++; } >/dev/null || tools/apt_install.sh build-essential cmake python3-dev
 	touch $@
 
-$(VENV)/.interfaces: $(VENV)/.ros CMakeLists.txt package.xml tools/build_interfaces.py \
+$(VENV)/.interfaces: $(VENV)/.ros-$(ROS_WHEELS) CMakeLists.txt package.xml tools/build_interfaces.py \
 		$(wildcard srv/* msg/* scripts/* launch/*.py config/* rviz/*)
 	$(BIN)/python tools/build_interfaces.py
 	touch $@

@@ -5,6 +5,7 @@ import importlib
 import logging
 import os
 import sys
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -52,8 +53,24 @@ def _compile() -> object:
     os.environ.setdefault("MAX_JOBS", str(min(CORES, 16)))
     _log.info("Loading gsplat; its first build takes minutes")
     # Two processes that start cold delete each other's build. Standard output may be JSON.
-    with FileLock(root / "gsplat.lock"), contextlib.redirect_stdout(sys.stderr):
+    with FileLock(root / "gsplat.lock"), contextlib.redirect_stdout(sys.stderr), _own_ninja():
         return importlib.import_module("gsplat.cuda._backend")._C
+
+
+@contextlib.contextmanager
+def _own_ninja() -> Iterator[None]:
+    """torch runs a bare `ninja`, and a node may be started with no environment activated.
+
+    It comes first, since another release of ninja would build everything again.
+    """
+    import ninja
+
+    before = os.environ.get("PATH", os.defpath)
+    os.environ["PATH"] = os.pathsep.join(filter(None, [ninja.BIN_DIR, before]))
+    try:
+        yield
+    finally:
+        os.environ["PATH"] = before
 
 
 def _telling_lines(error: Exception) -> str:
