@@ -9,8 +9,10 @@ PIP := $(BIN)/python -m pip install --quiet
 export ROS_AUTOMATIC_DISCOVERY_RANGE := LOCALHOST
 # Humble checks the type of every field of a message, and later distributions only on request.
 export ROS_PYTHON_CHECK_FIELDS := 1
+# The tests on real recordings skip without this folder; docs/development.md gives its layout.
+export MAGIC_MOMENTS_DATA ?= $(realpath ../shared/data)
 
-.PHONY: setup demo test lint bench gpu-check settings animation clean
+.PHONY: setup demo test lint bench gpu-check gpu-on-host settings animation clean
 
 setup: $(VENV)/.interfaces $(VENV)/.development
 
@@ -27,6 +29,10 @@ lint: $(VENV)/.development
 
 bench: setup
 	$(BIN)/python -m benchmarks
+
+gpu-on-host: setup
+	$(BIN)/python -m pytest -k '(on_host or test_cuda) and not real_sequence'
+	$(BIN)/python test/map_on_both_devices.py
 
 # GPU_PYTHON=python3 uses an environment that already has the library's dependencies.
 gpu-check: $(if $(GPU_PYTHON),,$(VENV)/.library)

@@ -1,10 +1,13 @@
 import os
 from pathlib import Path
 
+import magic_moments_ros.core  # noqa: F401  isort: skip  It must load before torch does.
+
+import gsplat_on_host
 import pytest
+import torch
 from hypothesis import settings
 
-import magic_moments_ros.core  # noqa: F401  It must load before torch does.
 from magic_moments_ros.core import Camera
 from magic_moments_ros.mapping import Mapper
 from magic_moments_ros.settings import MapperSettings
@@ -19,6 +22,25 @@ def data():
     if folder := os.environ.get("MAGIC_MOMENTS_DATA"):
         return Path(folder)
     return pytest.skip("MAGIC_MOMENTS_DATA does not name a folder of real recordings")
+
+
+@pytest.fixture
+def card():
+    """The device `cuda`, on the host."""
+    if obstacle := gsplat_on_host.obstacle():
+        pytest.skip(f"gsplat cannot run on the host: {obstacle}")
+    with gsplat_on_host.installed() as card:
+        yield card
+
+
+@pytest.fixture(params=["cpu", "on_host", "gpu"])
+def device(request):
+    """`make gpu-on-host` runs the cases named `on_host`, and `make gpu-check` those named `gpu`."""
+    if request.param == "on_host":
+        request.getfixturevalue("card")
+    elif request.param == "gpu" and not torch.cuda.is_available():
+        pytest.skip("there is no CUDA device")
+    return "cpu" if request.param == "cpu" else "cuda"
 
 
 @pytest.fixture

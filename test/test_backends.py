@@ -1,4 +1,4 @@
-"""Each back end against the dense reference. `make gpu-check` runs the cases named `gpu`."""
+"""Each back end against the dense reference."""
 
 import gc
 import multiprocessing
@@ -7,13 +7,15 @@ import subprocess
 import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 
 import numpy as np
 import pytest
 import reference
 import torch
 
-from magic_moments_ros.core import Camera, Gaussians, adam, cpu, cuda
+from magic_moments_ros.core import Camera, Gaussians, adam, cpu
+from magic_moments_ros.core.backends import backend_for
 from magic_moments_ros.core.cpu import culling
 from magic_moments_ros.core.cpu.culling import Chunks
 from magic_moments_ros.core.cpu.geometry import lenses_of
@@ -26,18 +28,10 @@ from magic_moments_ros.mapping.loss import depth_square_mix
 from magic_moments_ros.mapping.training import adam_rule
 
 
-@pytest.fixture(params=["numba", "gsplat_stand_in", "gpu"])
-def target(request, monkeypatch):
+@pytest.fixture
+def target(device):
     """A back end and its device."""
-    if request.param == "numba":
-        return cpu, "cpu"
-    if request.param == "gpu":
-        if not torch.cuda.is_available():
-            pytest.skip("there is no CUDA device")
-        return cuda, "cuda"
-    stand_in = pytest.importorskip("gsplat_stand_in")
-    monkeypatch.setattr(cuda.build, "load_gsplat", lambda: stand_in)
-    return cuda, "cpu"
+    return backend_for(torch.device(device)), device
 
 
 @pytest.mark.parametrize(
@@ -229,6 +223,31 @@ def test_broken_geometry_reaches_neither_images_nor_other_gradients(poison, colu
     assert d_rows[ids % 7 != 0].isfinite().all()
 
 
+@pytest.mark.parametrize(
+    ("poison", "columns"),
+    [
+        *product([np.nan, -np.inf, 0.0, -1.0], [np.s_[0:3], 2, np.s_[3:6], np.s_[6:10], 10]),
+        *product([np.inf, 1e30], [np.s_[0:3], 2, np.s_[3:6]]),
+        (np.nan, np.s_[:]),
+    ],
+    ids=str,
+)
+def test_broken_geometry_is_drawn_as_the_cpu_draws_it(target, poison, columns):
+    backend, device = target
+    gaussians, camera = reference.random_scene(1)
+    gaussians.rows[::7, columns] = poison
+
+    def outcome(backend, rows):
+        view = backend.rasterize(Scene(rows), camera, 1)
+        ids, d_rows, _ = (part.cpu() for part in view.backward(torch.ones_like(view.sums)))
+        return view.sums.cpu(), torch.zeros(len(rows), 16).index_copy(0, ids, d_rows)
+
+    sums, d_rows = outcome(backend, gaussians.rows.to(device))
+    expected, d_expected = outcome(cpu, gaussians.rows)
+    assert (sums - expected).abs().mean() < 1e-4
+    assert (d_rows - d_expected).abs().mean() < 1e-3 * d_expected.abs().mean()
+
+
 def test_passes_leak_no_memory():
     def held_after(passes):
         for _ in range(passes):
@@ -260,7 +279,7 @@ def test_a_forked_child_can_render():
 
 def test_eight_lanes_on_a_plain_cpu_match_the_reference(tmp_path):
     plain = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
-    chosen = "numba and (0-2-3 or adam)"
+    chosen = "cpu-0-2-3 or natural_parameters[cpu]"
     command = [
         sys.executable,
         "-m",

@@ -77,16 +77,13 @@ def test_a_fine_detector_is_binned_without_moving_the_axis(head):
     assert psnr(found - truth) > psnr(fit.field.volume().mean.numpy() - truth) - 1
 
 
-@pytest.mark.parametrize("device", ["cpu", "gpu"])
 def test_the_torch_back_end_trains_as_the_kernels_do(device, monkeypatch):
-    if device == "gpu" and not torch.cuda.is_available():
-        pytest.skip("there is no CUDA device")
     scan, truth = scanned(size=10, views=6)
     options = {"gaussians": 150, "steps": 18}
     wanted = mean_of(scan, **options)
     for module in (fields, training):
         monkeypatch.setattr(module, "backend_for", lambda _: portable)
-    found = mean_of(scan, **options, device="cuda" if device == "gpu" else "cpu")
+    found = mean_of(scan, **options, device=device)
     assert psnr(found - wanted) > psnr(wanted - truth) + 10
 
 

@@ -24,14 +24,6 @@ SCANNERS = {
 beams = pytest.mark.parametrize("scanner", SCANNERS.values(), ids=list(SCANNERS))
 
 
-@pytest.fixture(params=["cpu", "gpu"])
-def device(request):
-    """Where the torch back end runs."""
-    if request.param == "gpu" and not torch.cuda.is_available():
-        pytest.skip("there is no CUDA device")
-    return "cuda" if request.param == "gpu" else "cpu"
-
-
 def random_rows(grid, count=70, seed=0, size=0.12):
     """Some of them cross the box's faces, edges and corners."""
     rng, rows = np.random.default_rng(seed), np.zeros((count, ROW_WIDTH), np.float32)

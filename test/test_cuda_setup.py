@@ -1,18 +1,23 @@
-"""What can be said about CUDA without a GPU."""
+"""Choosing a device: building gsplat, and the trial that a GPU has to pass."""
 
-import logging
+import os
+import shutil
+import sys
 
 import pytest
 import torch
 
-from magic_moments_ros.core import backends, choose_device, cuda, render
+from magic_moments_ros.cli import checks
+from magic_moments_ros.core import choose_device, cuda
+from magic_moments_ros.core.cuda import trial
 from magic_moments_ros.errors import DeviceError
-from magic_moments_ros.evaluation.comparison import mean_psnr
-from magic_moments_ros.mapping import Mapper
-from magic_moments_ros.planning import score_views
-from magic_moments_ros.settings import MapperSettings
 
 pytest.importorskip("gsplat")
+
+
+@pytest.fixture(autouse=True)
+def no_earlier_trial(monkeypatch, tmp_path):
+    monkeypatch.setenv("TORCH_EXTENSIONS_DIR", str(tmp_path))
 
 
 @pytest.fixture
@@ -32,20 +37,6 @@ def test_cuda_without_a_device_says_so(monkeypatch):
 
 
 @pytest.mark.usefixtures("a_gpu_is_reported")
-def test_cuda_is_chosen_where_gsplat_builds(monkeypatch):
-    monkeypatch.setattr(cuda.build, "_compile", object)
-    assert choose_device("auto").type == "cuda"
-
-
-@pytest.mark.usefixtures("a_gpu_is_reported")
-def test_a_missing_compiler_is_named(monkeypatch, caplog):
-    monkeypatch.setattr(cuda.build, "_compile", lambda: None)
-    with caplog.at_level(logging.WARNING):
-        assert choose_device("auto").type == "cpu"
-    assert "nvcc" in caplog.text
-
-
-@pytest.mark.usefixtures("a_gpu_is_reported")
 def test_a_failed_build_shows_the_compiler_s_error(monkeypatch):
     def fail():
         raise RuntimeError("Error building\n" + "noise\n" * 500 + "a.cu: error: unsupported GNU")
@@ -55,39 +46,78 @@ def test_a_failed_build_shows_the_compiler_s_error(monkeypatch):
         choose_device("cuda")
 
 
-def _map(frames):
-    mapper = Mapper(MapperSettings(steps_per_frame=4), "cpu")
-    for frame in frames:
-        mapper.add_frame(frame)
-    while mapper.steps_owed:
-        mapper.refine()
-    return mapper.snapshot().gaussians
+@pytest.mark.usefixtures("a_gpu_is_reported")
+def test_gsplat_gets_the_environment_s_ninja_with_nothing_activated(monkeypatch, tmp_path):
+    import ninja
+
+    class Backend:
+        @property
+        def _C(self):
+            return shutil.which("ninja")
+
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setitem(sys.modules, "gsplat.cuda._backend", Backend())
+    assert cuda.build._compile() == os.path.join(ninja.BIN_DIR, "ninja")
+    assert os.environ["PATH"] == str(tmp_path)
 
 
-def test_mapping_through_the_gsplat_calls_gives_the_cpu_s_map(frames, monkeypatch):
-    import gsplat_stand_in
+@pytest.fixture
+def trials(card, monkeypatch, tmp_path):
+    """Runs the real child with the host's card, after some lines that spoil it. Counts its runs."""
+    log, child = tmp_path / "runs", trial._CHILD
+    log.write_text("")
 
-    small = [frame.downscaled(3) for frame in frames[:3]]
-    poses = [frame.camera.T_world_camera for frame in frames[:8]]
+    def spoil(lines=""):
+        program = [
+            f"print(file=open({str(log)!r}, 'a'), end='.', flush=True)",
+            "import magic_moments_ros.core, gsplat_on_host, gsplat, os, torch",
+            "from magic_moments_ros.core import cuda",
+            "installed = gsplat_on_host.installed(); card = installed.__enter__()",
+        ]
+        monkeypatch.setattr(trial, "_CHILD", "\n".join([*program, lines, child]))
+        return lambda: len(log.read_text())
 
-    def figures():
-        gaussians = _map(small)
-        scores = score_views(gaussians, small[0].camera, poses)
-        return [len(gaussians), mean_psnr(gaussians, [small[1]]), *scores]
-
-    expected = figures()
-    monkeypatch.setattr(cuda.build, "load_gsplat", lambda: gsplat_stand_in)
-    monkeypatch.setattr(backends, "cpu", cuda)
-    actual = figures()
-    assert actual[:2] == pytest.approx(expected[:2], rel=0.02)
-    assert actual[2:] == pytest.approx(expected[2:], rel=0.06)  # the CPU's scores skip faint rims
+    return spoil
 
 
-def test_the_mapper_makes_no_tensor_on_the_default_device(frames):
-    """On a GPU, such a tensor would be on the host. Here it is on `meta`, and fails."""
-    with torch.device("meta"):
-        mapper = Mapper(MapperSettings(steps_per_frame=40, max_gaussians=2000), "cpu")
-        for frame in frames:
-            mapper.add_frame(frame)
-        view = render(mapper.snapshot().gaussians, frames[0].camera)
-    assert view.coverage.mean() > 0.8
+def test_auto_tries_a_gpu_once_for_each_card_and_doctor_tries_it_again(trials, monkeypatch):
+    runs = trials()
+    assert [choose_device("auto").type for _ in range(2)] == ["cuda", "cuda"]
+    assert runs() == 1
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: "another card")
+    runs = trials("os.abort()")
+    assert (choose_device("auto").type, runs()) == ("cpu", 2)
+    trials()
+    assert [finding.level for finding in checks.device()] == ["ok", "ok"]
+    assert (choose_device("auto").type, runs()) == ("cuda", 3)
+
+
+@pytest.mark.parametrize(
+    ("lines", "cause", "kept"),
+    [
+        ("cuda.rasterization._project_nothing = gsplat.fully_fused_projection", "SIGFPE", True),
+        ("cuda.rasterization.NEAR_PLANE = 2.0", "render of the same map, color differs", True),
+        ("cuda.adam_step = lambda *_: None", "own map, color differs", True),
+        ("cuda.rasterization._upload = lambda a, _: torch.tensor(a)", "same device", True),
+        ("cuda.build._compile = lambda: None", "no nvcc", False),
+        ("card.capacity = 0", "out of memory", False),
+    ],
+    ids=["crash", "wrong image", "wrong training", "error", "no compiler", "no memory"],
+)
+def test_a_gpu_that_fails_its_trial_is_left_alone_with_the_reason(
+    trials, caplog, lines, cause, kept
+):
+    runs = trials(lines)
+    for _ in range(2):
+        caplog.clear()
+        assert choose_device("auto").type == "cpu"
+        assert cause in caplog.text
+    assert runs() == (1 if kept else 2)
+    assert choose_device("cuda").type == "cuda"
+
+
+def test_doctor_names_a_failed_trial(trials):
+    trials("os.abort()")
+    about_gsplat, about_device = checks.device()
+    assert (about_gsplat.level, about_device.detail[:3]) == ("warning", "cpu")
+    assert "SIGABRT" in about_gsplat.detail

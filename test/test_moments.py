@@ -12,8 +12,6 @@ from magic_moments_ros.core import (
     Camera,
     Gaussians,
     Moments,
-    backends,
-    cuda,
     fit_distribution,
     gaussian_weights,
     render,
@@ -23,17 +21,6 @@ from magic_moments_ros.core import (
     variance_of_sum,
 )
 from magic_moments_ros.errors import InputError
-
-
-@pytest.fixture(params=["numba", "gsplat_stand_in", "gpu"])
-def device(request, monkeypatch):
-    if request.param == "gsplat_stand_in":
-        stand_in = pytest.importorskip("gsplat_stand_in")
-        monkeypatch.setattr(cuda.build, "load_gsplat", lambda: stand_in)
-        monkeypatch.setattr(backends, "cpu", cuda)
-    elif request.param == "gpu" and not torch.cuda.is_available():
-        pytest.skip("there is no CUDA device")
-    return "cuda" if request.param == "gpu" else "cpu"
 
 
 class Scene:

@@ -76,12 +76,19 @@ def _gsplat() -> Finding:
     import torch
 
     from magic_moments_ros.core.cuda import load_gsplat
+    from magic_moments_ros.core.cuda.trial import require_sound_gpu
 
     if torch.cuda.is_available():
         try:
-            return Finding("gsplat", "ok", f"{load_gsplat().__version__}; its kernels are built")
+            require_sound_gpu(afresh=True)
+            detail = (
+                f"{load_gsplat().__version__}; it maps and renders a test scene as the CPU does"
+            )
+            return Finding("gsplat", "ok", detail)
         except DeviceError as error:
             fix = f"`pip install '.[cuda]'`, with nvcc of CUDA {torch.version.cuda} on PATH"
+            if "trial" in str(error):
+                fix = "check the driver against torch's CUDA, and report this if they match"
             return Finding("gsplat", "warning", f"the GPU is unused: {error}", fix)
     if shutil.which("nvidia-smi"):
         detail = f"there is an NVIDIA driver, but torch {torch.__version__} sees no GPU"

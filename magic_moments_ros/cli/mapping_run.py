@@ -33,6 +33,8 @@ def map_frames(
     Each observer is called after every frame and every step of refinement, off the clock.
     """
     started, count, interrupted = time.perf_counter(), 0, False
+    given_up: list[str] = []
+    mapper.on_shrinkage = lambda shrinkage: given_up.append(str(shrinkage))
     try:
         for frame in progress(frames, "Mapping", total):
             mapper.add_frame(frame)
@@ -56,6 +58,7 @@ def map_frames(
         "gaussians": len(splat_map.gaussians),
         "keyframes": len(splat_map.keyframes),
         "device": str(mapper.device),
+        **({"given_up": "; ".join(given_up)} if given_up else {}),
         "seconds": round(time.perf_counter() - started, 2),
         "interrupted": interrupted,
     }

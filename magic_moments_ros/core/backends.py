@@ -6,6 +6,7 @@ from typing import cast
 import torch
 
 from magic_moments_ros.core import cpu, cuda
+from magic_moments_ros.core.cuda.trial import require_sound_gpu
 from magic_moments_ros.core.specification import Backend
 from magic_moments_ros.errors import DeviceError
 
@@ -19,10 +20,12 @@ def backend_for(device: torch.device) -> Backend:
 
 
 def choose_device(name: str = "auto") -> torch.device:
-    """`auto` is CUDA where gsplat works. If there is a GPU but it does not, a warning says why."""
+    """`auto` is CUDA on a GPU that has passed its trial. If one has not, a warning says why."""
     if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
         return torch.device("cpu")
     try:
+        if name == "auto":
+            require_sound_gpu()
         cuda.load_gsplat()
     except DeviceError as error:
         if name != "auto":

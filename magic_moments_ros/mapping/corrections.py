@@ -50,6 +50,7 @@ def strain(before: list[Keyframe], after: list[Keyframe]) -> float:
 
 
 def move_with_keyframes(columns: Columns, before: list[Keyframe], after: list[Keyframe]) -> None:
+    """Nothing is written until all is worked out, so a want of memory leaves the map as it was."""
     rows = columns.rows
     motions = poses_of(after) @ inverse(poses_of(before))
     numbers = columns.anchors.new_tensor([keyframe.number for keyframe in before])
@@ -61,15 +62,17 @@ def move_with_keyframes(columns: Columns, before: list[Keyframe], after: list[Ke
     x, y, z, w = np.array([xyzw_of(pose) for pose in motions]).T
     left_product = np.array([[w, -x, -y, -z], [x, w, -z, y], [y, z, w, -x], [z, -y, x, w]])
     wxyz = (rows.new_tensor(left_product.transpose(2, 0, 1))[index] @ rows[:, WXYZ, None])[:, :, 0]
-    rows[:, MEAN] = torch.where(anchored, means, rows[:, MEAN])
-    rows[:, WXYZ] = torch.where(anchored, wxyz, rows[:, WXYZ])
+    means, wxyz = means.where(anchored, rows[:, MEAN]), wxyz.where(anchored, rows[:, WXYZ])
 
     turn = torch.where(anchored[:, None], motion[:, :, :3], torch.eye(3).to(rows))
-    columns.records[:, SEEN_ALONG] = (turn @ columns.records[:, SEEN_ALONG, None])[:, :, 0]
+    along = (turn @ columns.records[:, SEEN_ALONG, None])[:, :, 0]
     slots = from_lines(columns.residuals).clone()
     slots[:, 0] = pack_side((turn @ torch.stack([*unpack_side(slots[:, 0])], dim=1)).unbind(1))
-    columns.residuals[:] = into_lines(slots)
     # Harmonics of degree 1 are a vector for each colour, along axes of their own.
     axes = torch.stack(terms_along(torch.eye(3).to(rows).unbind())[:TINT_TERMS]) / 3**0.5
     harmonics = unpack(columns.tints[None])[:, :TINT_TERMS]
-    columns.tints[:] = pack(axes @ turn @ axes.T @ harmonics)[0]
+    columns.tints[:], columns.residuals[:] = (
+        pack(axes @ turn @ axes.T @ harmonics)[0],
+        into_lines(slots),
+    )
+    rows[:, MEAN], rows[:, WXYZ], columns.records[:, SEEN_ALONG] = means, wxyz, along

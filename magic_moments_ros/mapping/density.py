@@ -42,9 +42,9 @@ def halve(table: GaussianTable, ids: Tensor, finer: float = 1.0) -> None:
     slots[:, 1] /= 2
     half.residuals[:] = into_lines(slots)
     half = half._replace(state=fresh_state(half.spacings[:, 0]))
-    table.remove(ids)
     for rows in halves(half.rows):
         table.append(half._replace(rows=rows))
+    table.remove(ids)  # last, in case there is no memory for the halves
 
 
 def coarsen(columns: Columns, target: int, grain: float) -> tuple[Columns, float]:

@@ -1,18 +1,22 @@
 """The incremental mapper."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
 
 from magic_moments_ros.core import Camera, Gaussians, choose_device
 from magic_moments_ros.core.backends import backend_for
+from magic_moments_ros.core.cuda.memory import Result, free_bytes, with_retries
 from magic_moments_ros.core.frame import Color, Frame
 from magic_moments_ros.core.gaussians import MEAN
 from magic_moments_ros.core.passes import PowerSums
 from magic_moments_ros.core.specification import Rasterization
+from magic_moments_ros.errors import DeviceError
 from magic_moments_ros.mapping import (
     changes,
     corrections,
@@ -24,6 +28,7 @@ from magic_moments_ros.mapping import (
     seeding,
 )
 from magic_moments_ros.mapping.keyframes import Keyframe
+from magic_moments_ros.mapping.shrinkage import Shrinkage
 from magic_moments_ros.mapping.splat_map import SplatMap
 from magic_moments_ros.mapping.table import Columns, GaussianTable
 from magic_moments_ros.mapping.training import train_on
@@ -35,6 +40,11 @@ _LONG_STREAM = 200  # frames
 _UPKEEP_PERIOD = 100  # steps
 _COARSEN_TO = 0.75  # of the budget
 _NOTICEABLE_STRAIN = 0.01  # m
+_MOST_SHRINKS = 4  # in a row; memory that is short even then is not short for the map's sake
+_STEP_BYTES = 2000  # that a Gaussian takes on a GPU, in training and in snapshots
+
+_log = logging.getLogger(__name__)
+_HOST = torch.device("cpu")
 
 
 class Mapper:
@@ -53,11 +63,14 @@ class Mapper:
         self.device = choose_device(str(device))
         self.steps = 0
         self.steps_owed = 0
+        self.on_shrinkage: Callable[[Shrinkage], None] = lambda _: None
+        """Gets the map as it was, whenever a part has to go for want of GPU memory."""
         self._most_owed = 1
         self._random = np.random.default_rng(self.settings.seed)
         self._queue: list[int] = []
         self._budget = self.settings.max_gaussians
         self._grain = 0.0
+        self._free_when_shrunk: int | None = None  # bytes
         self._endless = False
         self._background: Color | None = None
 
@@ -81,16 +94,16 @@ class Mapper:
         """Map a frame at the size given, and take `steps` of its optimisation steps now."""
         total = self.settings.steps_per_frame
         steps = min(total, max(1, round(total * _ONLINE_SHARE)) if steps is None else steps)
-        with self._surviving_low_memory():
-            keyframe = Keyframe.of(frame, self._newest + 1, self.device)
-            self._background = frame.background
-            if frame.background is None:
-                view = self._remove_what_is_gone(keyframe)
-                self._seed(frame, keyframe, PowerSums(view.sums, order=1))
-            self._keep(keyframe)
-            self._train(keyframe, pace=min(1, steps), label_image=frame.labels)
-            for step in range(1, steps):
-                self._train(keyframe if step % 4 == 0 else self._next_keyframe(), pace=1)
+        self._grow_back()
+        keyframe = self._in_memory(Keyframe.of, frame, self._newest + 1, self.device)
+        self._background = frame.background
+        if frame.background is None:
+            sums = self._in_memory(self._remove_what_is_gone, keyframe).sums
+            self._in_memory(self._seed, frame, keyframe, PowerSums(sums, order=1))
+        self._keep(keyframe)
+        self._in_memory(self._train, min(1, steps), keyframe, frame.labels)
+        for step in range(1, steps):
+            self._in_memory(self._train, 1, keyframe if step % 4 == 0 else None)
         self._most_owed = self.steps_owed = self.steps_owed + total - steps
 
     def refine(self) -> None:
@@ -98,8 +111,7 @@ class Mapper:
         pace = _FINAL_PACE + (1 - _FINAL_PACE) * self.steps_owed / max(1, self._most_owed)
         self.steps_owed = max(0, self.steps_owed - 1)
         if self._keyframes:
-            with self._surviving_low_memory():
-                self._train(self._next_keyframe(), pace)
+            self._in_memory(self._train, pace)
 
     def limit_steps_owed(self) -> None:
         """Forget the steps of frames that are keyframes no longer; a live stream has no end.
@@ -114,7 +126,8 @@ class Mapper:
         """Move each keyframe, with its Gaussians, to where a loop closure puts it."""
         if path and self._keyframes:
             moved = corrections.corrected(self._keyframes, path)
-            corrections.move_with_keyframes(self._table.columns, self._keyframes, moved)
+            columns = self._table.columns
+            with_retries(partial(corrections.move_with_keyframes, columns, self._keyframes, moved))
             self._table.moved()
             # What was trained on views that disagreed has to be trained again.
             if corrections.strain(self._keyframes, moved) > _NOTICEABLE_STRAIN:
@@ -125,15 +138,22 @@ class Mapper:
             self._keyframes = moved
 
     def snapshot(self) -> SplatMap:
+        with suppress(torch.OutOfMemoryError):
+            return self._map_of(with_retries(self._table.gaussians), self._keyframes)
+        return self._snapshot_on_host()
+
+    def _snapshot_on_host(self) -> SplatMap:
+        kept = [keyframe.to(_HOST) for keyframe in self._keyframes]
+        return self._map_of(self._table.to(_HOST).gaussians(), kept)
+
+    def _map_of(self, gaussians: Gaussians, kept: list[Keyframe]) -> SplatMap:
         return SplatMap(
-            self._table.gaussians(),
+            gaussians,
             self._camera,
-            keyframes.poses_of(self._keyframes),
+            keyframes.poses_of(kept),
             self.world_frame,
             self._T_body_camera,
-            tuple(
-                replace(k, adjustment=self._progress[k.number].adjustment) for k in self._keyframes
-            ),
+            tuple(replace(k, adjustment=self._progress[k.number].adjustment) for k in kept),
         )
 
     @property
@@ -193,8 +213,9 @@ class Mapper:
         return self._keyframes[self._queue.pop() % len(self._keyframes)]
 
     def _train(
-        self, keyframe: Keyframe, pace: float, label_image: np.ndarray | None = None
+        self, pace: float, keyframe: Keyframe | None = None, label_image: np.ndarray | None = None
     ) -> None:
+        keyframe = keyframe or self._next_keyframe()
         progress = self._progress[keyframe.number]
         slowed = pace * progress.freshness if self._endless else pace
         gradients = train_on(
@@ -217,21 +238,47 @@ class Mapper:
         )
         self._table = GaussianTable(columns)
 
-    @contextmanager
-    def _surviving_low_memory(self) -> Iterator[None]:
-        """Out of GPU memory, give up the work in hand and carry on with a smaller map."""
-        try:
-            yield
-            return
-        except torch.OutOfMemoryError:
-            pass  # leaving this block frees what the failed step held
+    def _in_memory(self, work: Callable[..., Result], *arguments: object) -> Result:
+        """Do the work. While a GPU's memory stays short, shrink the map until the work fits."""
+
+        def attempt() -> Result:
+            if self._table.device.type != self.device.type:
+                self._keyframes = [keyframe.to(self.device) for keyframe in self._keyframes]
+                self._table = self._table.to(self.device)
+            return work(*arguments)
+
+        with suppress(torch.OutOfMemoryError):
+            return with_retries(attempt)
+        table, whole = self._table.to(_HOST), self._snapshot_on_host()
+        before = table, list(whole.keyframes), dict(self._progress), self._budget, self._grain
+        self._table = table
+        for _ in range(_MOST_SHRINKS if len(table) else 0):
+            self._shrink()
+            with suppress(torch.OutOfMemoryError):
+                shrinkage = Shrinkage(whole, len(self._table), len(self._keyframes))
+                result = attempt()
+                self._free_when_shrunk = free_bytes(self.device)
+                _log.warning("The map is coarser now: %s", shrinkage)
+                self.on_shrinkage(shrinkage)
+                return result
+        # It waits on the host, whole, for the next attempt.
+        self._table, self._keyframes, self._progress, self._budget, self._grain = before
+        raise DeviceError("the GPU has no memory even for a smaller map: free some, or use the CPU")
+
+    def _shrink(self) -> None:
+        self._table, self._budget = self._table.to(_HOST), max(1000, len(self._table))
+        self._coarsen()
         for _ in range(len(self._keyframes) // 4):
             self._drop_keyframe(keyframes.most_redundant(self._keyframes))
-        if len(self._table):
-            self._budget = max(1000, len(self._table))
-            self._table = GaussianTable(self._table.columns.to("cpu"))
-            self._coarsen()
-            self._table = GaussianTable(self._table.columns.to(self.device))
+
+    def _grow_back(self) -> None:
+        """Once another user of the GPU has given back enough for twice the map."""
+        if self._free_when_shrunk is not None and (
+            free_bytes(self.device) > self._free_when_shrunk + _STEP_BYTES * len(self._table)
+        ):
+            self._budget, self._grain = self.settings.max_gaussians, 0.0
+            self._free_when_shrunk = None
+            _log.info("The GPU has memory again, so what is seen from now on gets its full detail")
 
 
 def warm_up_mapping(device: torch.device) -> None:

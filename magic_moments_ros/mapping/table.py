@@ -87,6 +87,14 @@ class GaussianTable:
         return len(self.columns.rows) - self._removed
 
     @property
+    def device(self) -> torch.device:
+        return self.columns.rows.device
+
+    def to(self, device: torch.device) -> "GaussianTable":
+        """A copy, in which the Gaussians have other ids."""
+        return GaussianTable(self.columns.to(device))
+
+    @property
     def scene(self) -> Scene:
         return Scene(self.columns.rows, tints=self.columns.tints[None], chunks=self._chunks)
 
@@ -137,8 +145,8 @@ class GaussianTable:
             self._hold(_sorted(self.columns, self.living()))
 
     def _hold(self, columns: Columns) -> None:
+        self._removed, self._changes = int((columns.rows[:, OPACITY] == 0).sum()), 0
         self._storage = self.columns = columns
-        self._removed, self._changes = len(columns.rows) - len(self.living()), 0
         self._chunks = Chunks.of(columns.rows.numpy()) if columns.rows.is_cpu else None
 
 

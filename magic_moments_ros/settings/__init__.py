@@ -11,7 +11,7 @@ Variance = Literal["rendering", "total", "reducible", "spread", "fit", "constrai
 @dataclass(frozen=True)
 class DeviceSettings(Settings):
     device: Literal["auto", "cpu", "cuda"] = setting(
-        "auto", "Where to render and train. auto takes CUDA where gsplat works."
+        "auto", "Where to render and train. auto takes a GPU that has passed a trial."
     )
 
 

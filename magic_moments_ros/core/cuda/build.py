@@ -20,8 +20,24 @@ GSPLAT_VERSION = "1.5.3"  # later ones clamp alpha differently
 _log = logging.getLogger(__name__)
 
 
-@cache
-def load_gsplat() -> ModuleType:
+def build_root() -> Path:
+    """Where torch keeps the extensions that it has built."""
+    from torch.utils.cpp_extension import get_default_build_root
+
+    root = Path(os.environ.get("TORCH_EXTENSIONS_DIR") or get_default_build_root())
+    root.mkdir(parents=True, exist_ok=True)
+    return root
+
+
+def lock_on(name: str) -> contextlib.AbstractContextManager[object]:
+    """Among all processes that share the build."""
+    from filelock import FileLock
+
+    return FileLock(build_root() / f"{name}.lock")
+
+
+def import_gsplat() -> ModuleType:
+    """Its Python code only."""
     if not torch.cuda.is_available():
         raise DeviceError(f"torch {torch.__version__} sees no CUDA device")
     try:
@@ -32,6 +48,12 @@ def load_gsplat() -> ModuleType:
         ) from error
     if gsplat.__version__.split("+")[0] != GSPLAT_VERSION:
         raise DeviceError(f"gsplat is {gsplat.__version__}: pip install gsplat=={GSPLAT_VERSION}")
+    return gsplat
+
+
+@cache
+def load_gsplat() -> ModuleType:
+    gsplat = import_gsplat()
     try:
         kernels = _compile()
     except Exception as error:
@@ -45,15 +67,10 @@ def load_gsplat() -> ModuleType:
 
 
 def _compile() -> object:
-    from filelock import FileLock
-    from torch.utils.cpp_extension import get_default_build_root
-
-    root = Path(os.environ.get("TORCH_EXTENSIONS_DIR") or get_default_build_root())
-    root.mkdir(parents=True, exist_ok=True)
     os.environ.setdefault("MAX_JOBS", str(min(CORES, 16)))
     _log.info("Loading gsplat; its first build takes minutes")
     # Two processes that start cold delete each other's build. Standard output may be JSON.
-    with FileLock(root / "gsplat.lock"), contextlib.redirect_stdout(sys.stderr), _own_ninja():
+    with lock_on("gsplat"), contextlib.redirect_stdout(sys.stderr), _own_ninja():
         return importlib.import_module("gsplat.cuda._backend")._C
 
 

@@ -1,21 +1,32 @@
 """Power sums from gsplat's projection and blending: each power of a value is one more channel."""
 
+from functools import partial
+
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
 from magic_moments_ros.core.camera import Camera
-from magic_moments_ros.core.cuda import build
+from magic_moments_ros.core.cuda import build, memory
 from magic_moments_ros.core.doubts import doubts_along
 from magic_moments_ros.core.formulas import sight_line
 from magic_moments_ros.core.gaussians import COLOR, MEAN, OPACITY, ROW_WIDTH, SCALE, WXYZ
 from magic_moments_ros.core.harmonics import colors_from, unpack
 from magic_moments_ros.core.poses import inverse
-from magic_moments_ros.core.specification import EXACT, NEAR_PLANE, Gradients, Precision, Scene
+from magic_moments_ros.core.specification import (
+    EXACT,
+    MIN_ALPHA,
+    NEAR_PLANE,
+    Gradients,
+    Precision,
+    Scene,
+)
 
 _TILE = 16  # px
-_MAX_PAIRS = 20_000_000  # Gaussians times cameras in one call, which bounds its memory
+_MAX_PAIRS = 20_000_000  # Gaussians times cameras in one call; more would be no faster
+_PAIR_BYTES = 1500  # that a Gaussian in view of a camera takes, at the peak of shading
+_MEMORY_SHARE = 0.5  # of what is free; the trainer needs the rest
 
 
 def _upload(array: np.ndarray, like: Tensor) -> Tensor:
@@ -40,6 +51,18 @@ def _shade(
     return rows[:, OPACITY].contiguous(), colors, pad(torch.cat(extras, dim=1), (0, probes))
 
 
+def _project_nothing(means: Tensor, *_: object, **__: object) -> tuple[Tensor, ...]:
+    """gsplat's host code divides by the number of Gaussians, and 0 would kill the process."""
+    ids, none = means.new_zeros(0, dtype=torch.int64), means.new_zeros(0)
+    return ids, ids, ids, none, none, none, none, none
+
+
+def _drawn(centres: Tensor, conics: Tensor, opacities: Tensor) -> Tensor:
+    """[M, 1]. NaN passes each of gsplat's own tests, and would then be drawn as opaque."""
+    finite = torch.cat([centres, conics], dim=1).isfinite().all(dim=1)
+    return (finite & (conics[:, 0] > 0) & (opacities >= MIN_ALPHA))[:, None]
+
+
 class _Blend:
     """One packed call for one camera at many poses: only pairs in view take memory."""
 
@@ -55,9 +78,10 @@ class _Blend:
         width, height = camera.size
         Ks = np.tile(camera.K, (len(poses), 1, 1))
         Ks[:, :2, 2] += 0.5  # gsplat's pixel centres
-        self.parts = [rows[:, part].contiguous() for part in (MEAN, SCALE, WXYZ)]
+        self.parts = [rows[:, part].clone() for part in (MEAN, SCALE, WXYZ)]
         means, scales, wxyz = (part.requires_grad_(torch.is_grad_enabled()) for part in self.parts)
-        _, camera_ids, self.ids, radii, centres, depths, conics, _ = gsplat.fully_fused_projection(
+        project = gsplat.fully_fused_projection if len(rows) else _project_nothing
+        _, camera_ids, self.ids, radii, centres, depths, conics, _ = project(
             means,
             None,
             wxyz,
@@ -82,10 +106,11 @@ class _Blend:
             self.sums = rows.new_zeros(len(poses), 1 + self.channels, height, width)
             return
 
+        self.drawn = _drawn(centres, conics, opacities)
         tiles = -(-width // _TILE), -(-height // _TILE)
         _, keys, entries = gsplat.isect_tiles(
             centres,
-            radii,
+            radii * self.drawn,
             depths,
             _TILE,
             *tiles,
@@ -113,9 +138,11 @@ class _Blend:
 
 class CudaRasterization:
     def __init__(self, scene: Scene, camera: Camera, order: int, probes: int, dilation: float):
-        scene, poses = scene._replace(rows=scene.rows.detach()), camera.T_world_camera[None]
-        with torch.enable_grad():
-            self._blend = _Blend(scene, camera, poses, (order, probes), dilation)
+        # Autograd must record even in a caller's inference mode, whose tensors it cannot save.
+        with torch.inference_mode(False), torch.enable_grad():
+            mix = None if scene.mix is None else scene.mix.clone()
+            scene, poses = scene._replace(rows=scene.rows.detach(), mix=mix), camera.T_world_camera
+            self._blend = _Blend(scene, camera, poses[None], (order, probes), dilation)
         self.ids = self._blend.ids
         self.sums = self._blend.sums.detach()[0, : 1 + self._blend.channels - probes]
 
@@ -125,12 +152,13 @@ class CudaRasterization:
     def backward(self, d_sums: Tensor) -> Gradients:
         blend, ids = self._blend, self.ids
         if not len(ids):
-            return Gradients(ids, *d_sums.new_zeros(2, 0, ROW_WIDTH))
+            widths = ROW_WIDTH, max(ROW_WIDTH, blend.parts[-1].shape[1])
+            return Gradients(ids, *(d_sums.new_zeros(0, width) for width in widths))
         d_means, d_scales, d_wxyz, d_opacities, d_colors, d_extras = torch.autograd.grad(
             blend.sums, blend.parts, d_sums[None], retain_graph=True, materialize_grads=True
         )
         parts = [d_means[ids], d_scales[ids], d_wxyz[ids], d_opacities[:, None], d_colors]
-        tables = torch.cat(parts, dim=1), d_extras
+        tables = torch.cat(parts, dim=1).where(blend.drawn, 0), d_extras
         return Gradients(ids, *(pad(t, (0, max(0, ROW_WIDTH - t.shape[1]))) for t in tables))
 
 
@@ -144,10 +172,28 @@ def rasterize(
 def rasterize_views(
     scene: Scene, camera: Camera, poses: np.ndarray, order: int, precision: Precision
 ) -> Tensor:
-    step = max(1, _MAX_PAIRS // max(1, len(scene.rows)))
-    groups = [poses[start : start + step] for start in range(0, len(poses), step)]
-    sums = [_Blend(scene, camera, group, (order, 0), precision.dilation).sums for group in groups]
+    def sums_of(group: np.ndarray) -> Tensor:
+        return _Blend(scene, camera, group, (order, 0), precision.dilation).sums
+
+    step, sums = _views_at_once(scene.rows) if len(poses) > 1 else 1, []
+    while len(poses):
+        try:
+            group = poses[:step]
+            sums.append(
+                sums_of(group) if len(group) > 1 else memory.with_retries(partial(sums_of, group))
+            )
+            poses = poses[step:]
+        except torch.OutOfMemoryError:
+            if len(group) == 1:
+                raise
+            step = len(group) // 2
     return torch.cat(sums) if len(sums) > 1 else sums[0]
+
+
+def _views_at_once(rows: Tensor) -> int:
+    """So many fit in the free memory even if each sees the whole map."""
+    pairs = min(_MAX_PAIRS, int(_MEMORY_SHARE * memory.free_bytes(rows.device)) // _PAIR_BYTES)
+    return max(1, pairs // max(1, len(rows)))
 
 
 def sample_views(scene: Scene, camera: Camera, poses: np.ndarray, precision: Precision) -> Tensor:
