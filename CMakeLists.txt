@@ -26,8 +26,8 @@ install(DIRECTORY ${PROJECT_NAME}/ DESTINATION ${python_dir}/${PROJECT_NAME}
   PATTERN "__pycache__" EXCLUDE
 )
 install(PROGRAMS
-  scripts/active_mapping scripts/mapper scripts/planner scripts/player scripts/simulator
-  scripts/uncertainty
+  scripts/active_mapping scripts/mapper scripts/planner scripts/player scripts/rviz
+  scripts/simulator scripts/uncertainty
   DESTINATION lib/${PROJECT_NAME}
 )
 install(PROGRAMS scripts/magic-moments DESTINATION bin)

@@ -20,6 +20,7 @@ from benchmarks.common import (
     views_along,
 )
 from magic_moments_ros.core import choose_device, render
+from magic_moments_ros.core.cuda.trial import require_sound_gpu
 from magic_moments_ros.core.poses import inverse
 from magic_moments_ros.errors import DeviceError
 from magic_moments_ros.evaluation.comparison import mean_psnr
@@ -91,6 +92,15 @@ def time_against_gsplat(device):
         row(name, f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.1f}x")
 
 
+def failed_trial():
+    """The reason, if it fails. The checks after it still run, since they tell more."""
+    try:
+        require_sound_gpu(afresh=True)
+    except DeviceError as error:
+        return str(error)
+    return None
+
+
 def main():
     if data_folder() is None:
         return f"set MAGIC_MOMENTS_DATA to a folder that holds rgbd/{SEQUENCE}"
@@ -103,11 +113,15 @@ def main():
     except DeviceError as error:
         return f"gpu-check cannot run: {error}"
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}", flush=True)
+    distrust = failed_trial()
+    print(distrust or "The GPU has passed its trial", flush=True)
     failed = pytest.main(["-q", "test/test_backends.py", "test/test_moments.py", "-k", "gpu"])
     reached = map_real_sequence(["cuda", "cpu"])
     time_against_gsplat("cuda")
     if complaint := ct.gpu_check(torch.device("cuda")):
         return complaint
+    if distrust:
+        return distrust
     if failed:
         return "the CUDA back end disagrees with the reference"
     return f"the PSNR is below {LEAST_PSNR} dB" if reached < LEAST_PSNR else 0

@@ -3,8 +3,8 @@
   ros__parameters:
     # Where poses come from. auto takes the first of tf, pose and odom that works.
     pose_source: "auto"
-    # The TF frame whose pose is given on pose and corrected_path. Empty: base_link if TF has it
-    # above the camera, or else the camera.
+    # The TF frame whose pose is given on pose and corrected_path. Of several names, the first that
+    # TF has above the camera, or else the camera. Empty: base_link in the same way.
     body_frame: ""
     # x y z qx qy qz qw (m): the camera's frame in the body's, where TF does not give it.
     extrinsic: ""

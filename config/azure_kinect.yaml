@@ -6,3 +6,5 @@
     depth_topic: /depth_to_rgb/image_raw
     # Registered depth keeps the colour lens's rational_polynomial distortion.
     rectification: raw
+    # A robot's base, or else the frame that RTAB-Map's example follows.
+    body_frame: base_link, camera_base

@@ -8,8 +8,8 @@
     world_frame: "map"
     # Where poses come from. auto takes the first of tf, pose and odom that works.
     pose_source: "auto"
-    # The TF frame whose pose is given on pose and corrected_path. Empty: base_link if TF has it
-    # above the camera, or else the camera.
+    # The TF frame whose pose is given on pose and corrected_path. Of several names, the first that
+    # TF has above the camera, or else the camera. Empty: base_link in the same way.
     body_frame: ""
     # x y z qx qy qz qw (m): the camera's frame in the body's, where TF does not give it.
     extrinsic: ""
@@ -51,7 +51,7 @@
     max_keyframes: 300
     # Seeds the choice of training views.
     seed: 0
-    # Where to render and train. auto takes CUDA where gsplat works.
+    # Where to render and train. auto takes a GPU that has passed a trial.
     device: "auto"
     # Each run saves its map in a new folder under this one. Empty: ~/.ros/magic_moments.
     map_directory: ""
@@ -59,9 +59,9 @@
     autosave_period: 30.0
     # A map.ply to load at start-up and carry on from.
     initial_map: ""
-    # Seconds between updates of mapper/snapshot and mapper/cloud.
+    # Seconds between updates of mapper/snapshot and the clouds.
     snapshot_period: 1.0
-    # The most points in mapper/cloud.
+    # The most points in each of the clouds.
     cloud_points: 100000
     # The variance in the per-frame images.
     variance: "total"

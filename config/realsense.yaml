@@ -4,3 +4,5 @@
   ros__parameters:
     color_topic: /camera/camera/color/image_raw
     depth_topic: /camera/camera/aligned_depth_to_color/image_raw
+    # A robot's base, or else the frame that RTAB-Map's example follows.
+    body_frame: base_link, camera_link

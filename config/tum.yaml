@@ -7,3 +7,5 @@
     # Depth is already registered to the distorted colour image, so neither is undistorted.
     depth_info_topic: /camera/rgb/camera_info
     rectification: rectified
+    # A robot's base, or else the frame that RTAB-Map's example follows.
+    body_frame: base_link, kinect

@@ -5,3 +5,5 @@
     color_topic: /zed/zed_node/rgb/color/rect/image
     depth_topic: /zed/zed_node/depth/depth_registered
     rectification: rectified
+    # A robot's base, or else the frame that the wrapper's own poses and RTAB-Map's example follow.
+    body_frame: base_link, zed_camera_link

@@ -8,7 +8,7 @@ from magic_moments_ros.nodes.launching import common_arguments, our_node, rviz_i
 
 def nodes(context):
     mapping = our_node(context, "active_mapping", on_exit=Shutdown())
-    return [mapping, *rviz_if_wanted(context, live=True)]
+    return [mapping, *rviz_if_wanted(context)]
 
 
 def generate_launch_description():

@@ -15,7 +15,7 @@ def nodes(context):
     return [
         our_node(context, "active_mapping", "after_player", on_exit=Shutdown()),
         our_node(context, "player", on_exit=stop_on_failure),
-        *rviz_if_wanted(context, live=False),
+        *rviz_if_wanted(context),
     ]
 
 

@@ -3,7 +3,7 @@
 # Differs from one snapshot to the next.
 uint64 snapshot
 uint32 index
-# The number of pieces; 0 says that there is no map.
+# The number of pieces; 0 says that the map so far is gone, as after a reset or before a loaded one.
 uint32 count
 uint8[] data
 # In the last piece: the keyframes' poses, as 16 numbers each, row by row.

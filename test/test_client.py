@@ -115,6 +115,8 @@ def test_parameters_describe_themselves_and_refuse_what_is_wrong(nodes):
     assert "region_of_interest" in set_parameters(nodes, "planner", motion="arm").reason
     assert set_parameters(nodes, "planner", workspace=[90, 90, 90, 91, 91, 91]).successful
     assert not nodes.call(NextBestView, "planner/next_best_view").views.poses
+    assert set_parameters(nodes, "planner", workspace="[90, 90.5, 90, 91, 91, 91]").successful
+    assert "6 numbers" in set_parameters(nodes, "planner", workspace="0").reason
     assert set_parameters(nodes, "planner", workspace="").successful
     assert nodes.call(NextBestView, "planner/next_best_view").views.poses
 

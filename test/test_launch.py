@@ -52,11 +52,13 @@ def test_mapping_takes_live_topics(ros, tmp_path, frames):
     def play():
         ros.start("player", bag=write_ros2(tmp_path / "bag", messages_of(frames)))
 
+    (file := tmp_path / "my.yaml").write_text("/**: {ros__parameters: {view_distances: [0.3, 1]}}")
     keyframes = keyframes_after(
         ros,
         tmp_path,
         "mapping.launch.py",
         "use_sim_time:=true",
+        f"params_file:={file}",
         "intrinsics:=[70, 71, 47, 35]",
         meanwhile=play,
     )

@@ -1,13 +1,18 @@
 """Frame assembly as the nodes drive it: messages one by one, with a clock."""
 
+from contextlib import nullcontext
+from itertools import pairwise
+
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from recordings import WRITER, assert_same_frames, messages_of, on, without
 
+from magic_moments_ros.core.frame import Odometry
 from magic_moments_ros.core.poses import pose_from
 from magic_moments_ros.io.assembly import FrameAssembler
-from magic_moments_ros.io.corrected_path import PathFollower
+from magic_moments_ros.io.corrected_path import DisagreementError, PathFollower
 from magic_moments_ros.io.messages import feed
 from magic_moments_ros.io.transforms import transform_from
 from magic_moments_ros.settings import InputSettings
@@ -79,3 +84,36 @@ def test_unstamped_path_poses_keep_their_times_when_one_is_removed():
     corrections = follower.corrections(range(5), np.eye(4))
     assert [correction.stamp for correction in corrections] == [0, 2, 3, 4]
     assert all(np.allclose(correction.T_world_odom, np.eye(4)) for correction in corrections)
+
+
+@pytest.mark.parametrize(
+    ("above", "body"),
+    [
+        (["r1/base_link", "r1/camera_link"], "r1/base_link"),
+        (["odom", "camera_link"], "camera_link"),
+        (["odom"], "optical"),
+    ],
+)
+def test_of_several_body_frames_the_first_above_the_camera_counts(above, body):
+    localizer = FrameAssembler(InputSettings(body_frame="base_link, camera_link")).localizer
+    for parent, child in pairwise([*above, "optical"]):
+        localizer.tree.add(parent, child, transform_from(np.eye(4)), None)
+    assert localizer.body_of("optical") == body
+
+
+@pytest.mark.parametrize(
+    ("shift", "turn", "travelled", "refused"),
+    [(0.5, 20, 1, False), (3, 0, 1, True), (3, 30, 40, False), (0, 90, 40, True)],
+)
+def test_a_path_may_differ_from_our_pose_by_what_drift_explains(shift, turn, travelled, refused):
+    follower, end = PathFollower(), pose_from((travelled, 0, 0), (0, 0, 0, 1))
+    follower.record(10**8, np.eye(4))
+    follower.record(2 * 10**8, end)
+    half = np.radians(turn) / 2
+    corrected = end @ pose_from((0, shift, 0), (0, 0, np.sin(half), np.cos(half)))
+    follower.follow([10**8, 2 * 10**8], [transform_from(p) for p in (np.eye(4), corrected)], 0)
+    with pytest.raises(DisagreementError) if refused else nullcontext():
+        follower.check(np.eye(4))
+    # Once TF has made the same jump, the path agrees.
+    follower.locate(corrected, Odometry(end, np.eye(4)))
+    follower.check(np.eye(4))

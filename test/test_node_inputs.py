@@ -1,9 +1,11 @@
 """The running mapper with the drivers that robots have, and with broken ones."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 
 pytest.importorskip("magic_moments_ros.srv", reason="ROS and our services are not built")
 
@@ -198,3 +200,33 @@ def test_a_corrected_path_moves_the_map_and_a_jump_of_odom_does_not(ros, frames)
     )
     moved = [replace(f, camera=f.camera.at(shift @ f.camera.T_world_camera)) for f in frames]
     assert mean_psnr(current_map(ros).gaussians, moved) > 27
+
+
+@pytest.mark.parametrize("preset", [False, True])
+def test_a_path_of_camera_link_needs_its_preset_and_is_refused_without(ros, frames, preset):
+    """As from RTAB-Map's example for a hand-held RealSense."""
+    shift = pose_from((0.2, 0, 0), (0, 0, 0, 1))
+    links = [(f.stamp, f.camera.T_world_camera @ inverse(T_BODY_OPTICAL)) for f in frames]
+    messages = without(messages_of(frames), "/tf")
+    messages.append(
+        tf(frames[0].stamp, ("camera_link", CAMERA_FRAME, T_BODY_OPTICAL), topic="/tf_static")
+    )
+    messages += [tf(t, ("map", "odom", np.eye(4)), ("odom", "camera_link", p)) for t, p in links]
+    poses = [pose_message("pose", stamp, shift @ pose) for stamp, pose in links]
+    path = [
+        ["/corrected_path", 0, new("nav_msgs/Path", header=WRITER.header(0, "map"), poses=poses)]
+    ]
+    file = yaml.safe_load((Path(__file__).parents[1] / "config/realsense.yaml").read_text())
+    parameters = {"body_frame": file["/**"]["ros__parameters"]["body_frame"]} if preset else {}
+
+    before = map_of(ros, messages, len(frames), {"/tf_static": LATCHED}, **parameters)
+    robot = Robot(ros, path).wait_for_subscribers()
+    robot.send(path)
+    if preset:
+        ros.wait_for(lambda: np.allclose(current_map(ros).path, shift @ before.path), "the move")
+    else:
+        summary = ros.wait_for(
+            lambda: "ignored" in (text := ros.figures("mapper")["summary"]) and text, "the refusal"
+        )
+        assert all(words in summary for words in ("120°", "body_frame", "camera_link"))
+        np.testing.assert_array_equal(current_map(ros).path, before.path)

@@ -116,7 +116,7 @@ def test_a_replayed_bag_gives_a_map_variance_for_every_frame_and_a_next_view(ros
         (marker.ns, marker.id) for marker in ros.wait_for(lambda: markers, "markers")[-1].markers
     ]
     assert len(names) == len(set(names))
-    assert {name for name, _ in names} >= {"clear", "candidates", "best", "terms"}
+    assert {name for name, _ in names} >= {"", "candidates", "best", "terms"}
 
     goals = ros.collect(PoseStamped, "planner/goal_pose", LATCHED)
     goal = ros.wait_for(lambda: goals, "the goal")[-1].pose
@@ -230,7 +230,6 @@ def test_a_ground_robot_gets_base_goals_and_its_rejections_hold(ros, tmp_path, s
     second = succeeded(ros, CHOOSE, rejected=first.views)
     assert succeeded(ros, CHOOSE).views.poses == second.views.poses != first.views.poses
     succeeded(ros, RESET)
-    time.sleep(1.5)  # for the planner to notice
     succeeded(ros, LOAD, path=str(saved))
     assert succeeded(ros, CHOOSE).views.poses == first.views.poses
 
@@ -349,6 +348,14 @@ def test_a_bad_parameter_gets_one_line(ros, tmp_path, executable, parameters, ca
     with (tmp_path / "output").open("w") as log:
         assert ros.start(executable, log, **parameters).wait(200) == 1
     assert cause in (tmp_path / "output").read_text()
+    assert "Traceback" not in (tmp_path / "output").read_text()
+
+
+def test_a_list_of_mixed_numbers_in_a_parameter_file_is_explained(ros, tmp_path):
+    (file := tmp_path / "my.yaml").write_text("/**: {ros__parameters: {start: [0.3, 0, 1]}}")
+    with (tmp_path / "output").open("w") as log:
+        assert ros.start("planner", log, ["--params-file", str(file)]).wait(200) == 1
+    assert "write [0.3, 0.0, 1.0]" in (tmp_path / "output").read_text()
     assert "Traceback" not in (tmp_path / "output").read_text()
 
 

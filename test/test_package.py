@@ -43,8 +43,8 @@ def test_rviz_shows_topics_that_exist_with_a_matching_durability(ros):
     ros.figures("planner")
     config = yaml.safe_load((ROOT / "rviz/mapping.rviz").read_text())
     topics = [d["Topic"] for d in config["Visualization Manager"]["Displays"] if "Topic" in d]
-    assert len(topics) == 8
-    for topic in (topic for topic in topics if topic["Value"] != "color/image"):
+    assert len(topics) == 9
+    for topic in topics:
         name = f"/robot/{topic['Value']}"
         (info,) = ros.wait_for(lambda name=name: ros.node.get_publishers_info_by_topic(name), name)
         assert info.qos_profile.durability.name == topic["Durability Policy"].upper().replace(

@@ -63,7 +63,7 @@ def test_the_page_shows_what_the_renderer_gives(browser, small_map):
         tab.wait_for_text("<b>as text</b>")
         viewer.show_map(small_map)
         viewer.show_plan(plan)
-        tab.wait_for_text("score, as a share of the best")
+        tab.wait_for_text("utility, as a share of the best")
         tab.wait_until(lambda: green_pixels(tab.picture()) > 30)
 
         tab.page.get_by_role("checkbox", name="Candidates").click()
@@ -111,7 +111,7 @@ def test_the_running_nodes_are_shown(ros, browser, small_map, tmp_path):
     with command("view", "--ros", "--namespace", "/robot") as (_, result):
         tab = ViewerPage(browser, result["url"])
         tab.wait_for_text(f"{len(small_map.gaussians):,} Gaussians, 12 keyframes")
-        tab.wait_for_text("score, as a share of the best")
+        tab.wait_for_text("utility, as a share of the best")
         tab.wait_until(lambda: green_pixels(tab.picture()) > 30)
         tab.page.close()
 

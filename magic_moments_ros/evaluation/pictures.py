@@ -59,7 +59,7 @@ DEPTH_SIGMA = Scale("depth sigma (m)", *DEPTH_SIGMA_RANGE)
 DEPTH = Scale("depth (m)", *DEPTH_RANGE, cv2.COLORMAP_TURBO, levels=(1, 0))
 COVERAGE = Scale("coverage", 0, 1, GRAY, logarithmic=False)
 SEMANTIC_VARIANCE = Scale("semantic variance", 0, 1, logarithmic=False)
-SCORE = Scale("score, as a share of the best", 0, 1, logarithmic=False, levels=(0.2, 1))
+SCORE = Scale("utility, as a share of the best", 0, 1, logarithmic=False, levels=(0.2, 1))
 
 
 def variance_picture(variance: np.ndarray, sigma_range: tuple[float, float]) -> np.ndarray:

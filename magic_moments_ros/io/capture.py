@@ -73,6 +73,12 @@ class Capture:
         depth, labels = self._depth(like_color, camera), self._labels(like_color, camera)
         return Frame(camera, color, depth, self.stamp, mask, self.odometry, labels)
 
+    def picture(self, auto_width: int = FULL_WIDTH) -> np.ndarray:
+        """The colour of `frame`, without the work on depth."""
+        color = as_color(self.color.decode())
+        camera = self._camera(size_of(color), auto_width)
+        return undistort_color(color, self.color_calibration, camera)[0]
+
     def _camera(self, size: Size, auto_width: int) -> Camera:
         factor = self.settings.downscale or max(1, size[0] // auto_width)
         return self.color_calibration.camera(size).downscaled(factor).at(self.T_world_camera)

@@ -2,11 +2,14 @@
 
 import contextlib
 import copy
+import math
 from collections.abc import Sequence
 
 import numpy as np
 from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
 
+from magic_moments_ros.core.frame import Odometry
 from magic_moments_ros.core.poses import Pose, inverse
 from magic_moments_ros.errors import InputError
 from magic_moments_ros.io.timeline import Timeline
@@ -16,6 +19,13 @@ from magic_moments_ros.mapping.corrections import Correction
 MAX_PATH_POSES = 200_000
 
 _UNMOVED = 1e-6
+# Drift stays within these, while a path of another frame turns by 90° or more.
+_MOST_TURN = 45.0  # degrees
+_MOST_SHIFT, _MOST_DRIFT = 1.0, 0.25  # m, and of the distance travelled
+
+
+class DisagreementError(InputError):
+    """A path that cannot be the body's."""
 
 
 class PathFollower:
@@ -25,9 +35,31 @@ class PathFollower:
         self._odometry: Timeline[Transform] = Timeline(MAX_PATH_POSES)
         self._poses = np.zeros((0, 7))
         self._stamps = np.zeros(0, np.int64)  # -1 where a pose's time is unknown
+        self._T_world_odom = np.eye(4)
+        self._travelled = 0.0  # m
 
     def record(self, stamp: int, T_odom_body: Pose) -> None:
+        if self._odometry:
+            self._travelled += math.dist(self._odometry.values[-1][:3], T_odom_body[:3, 3])
         self._odometry.add(stamp, transform_from(T_odom_body))
+
+    def locate(self, T_world_camera: Pose, odometry: Odometry) -> None:
+        """Note where the newest frame has odometry's origin in the world."""
+        self._T_world_odom = T_world_camera @ inverse(odometry.T_odom_body @ odometry.T_body_camera)
+
+    def check(self, T_world_path: Pose) -> None:
+        """Raise if the path's newest pose is far from where we have the body at that time."""
+        if not self._odometry:
+            return
+        for stamp, T_world_odom in self.corrections([self._odometry.stamps[-1]], T_world_path)[-1:]:
+            T_odom_body = pose_at(self._odometry, stamp, "odometry", last_chance=True)
+            offset = inverse(self._T_world_odom @ T_odom_body) @ T_world_odom @ T_odom_body
+            turn = np.degrees(Rotation.from_matrix(offset[:3, :3]).magnitude())
+            shift = np.linalg.norm(offset[:3, 3])
+            if turn > _MOST_TURN or shift > _MOST_SHIFT + _MOST_DRIFT * self._travelled:
+                raise DisagreementError(
+                    f"its newest pose is {turn:.0f}° and {shift:.2f} m from our pose"
+                )
 
     def follow(self, stamps: Sequence[int], poses: Sequence[Transform], now: int) -> None:
         """Take in a whole path, published at `now`."""

@@ -37,7 +37,9 @@ class Localizer:
         self._capacity = LIVE_CAPACITY if live else math.inf
         self._settings, self._live = settings, live
         self._topics: dict[str, _PoseTopic] = {}
-        self._body = frame_name(settings.body_frame)
+        names = [frame_name(name) for name in settings.body_frame.replace(",", " ").split()]
+        self._body = names[0] if len(names) == 1 else ""
+        self._possible_bodies = names or ["base_link"]
         self._extrinsic = None if settings.extrinsic is None else pose_of(settings.extrinsic)
         self.tree = TransformTree(self._capacity)
         self.world_frame = frame_name(settings.world_frame)
@@ -73,8 +75,11 @@ class Localizer:
     def _tf_end(self, camera: str) -> str:
         return self._body if self._extrinsic is not None and self._body else camera
 
-    def _body_of(self, camera: str) -> str:
-        return self._body or _with_base_name("base_link", self.tree.ancestry(camera)) or camera
+    def body_of(self, camera: str) -> str:
+        above = (
+            _with_base_name(name, self.tree.ancestry(camera)) for name in self._possible_bodies
+        )
+        return self._body or next(filter(None, above), camera)
 
     def world_in_tf(self, camera: str) -> str | None:
         """The root of TF, if the robot moves in it; a moving arm or head alone does not count."""
@@ -112,7 +117,7 @@ class Localizer:
     def _odometry_in_tf(
         self, T_world_camera: Pose, camera: str, stamp: int, last_chance: bool
     ) -> Odometry:
-        ancestry, body = self.tree.ancestry(self._tf_end(camera)), self._body_of(camera)
+        ancestry, body = self.tree.ancestry(self._tf_end(camera)), self.body_of(camera)
         T_body_camera = self._from_tf(body, camera, stamp, last_chance)
         if odom := _with_base_name("odom", ancestry):
             return Odometry(self.tree.lookup(odom, body, stamp, last_chance), T_body_camera)
@@ -127,7 +132,7 @@ class Localizer:
         T_parent_body = pose_at(topic.track, stamp, f"the {source} topic", last_chance)
         T_body_camera = self._extrinsic
         if T_body_camera is None:
-            body = topic.child or self._body_of(camera)
+            body = topic.child or self.body_of(camera)
             if not self.tree.connected(body, camera):
                 advice = "publish it on /tf_static, or set extrinsic"
                 raise NotYetError("no pose", f"no TF chain from '{body}' to '{camera}': {advice}")
@@ -141,4 +146,4 @@ class Localizer:
 
 def _with_base_name(name: str, frames: list[str]) -> str | None:
     """Several robots on one TF tree prefix their frames, as in robot1/odom."""
-    return next((frame for frame in frames if frame.rpartition("/")[2] == name), None)
+    return next((frame for frame in frames if f"/{frame}".endswith(f"/{name}")), None)

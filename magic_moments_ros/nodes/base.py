@@ -2,8 +2,11 @@
 
 import array
 import importlib
+import json
 import traceback
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from copy import copy
 from functools import cache
 from typing import Any
@@ -17,14 +20,17 @@ from rcl_interfaces.msg import (
     ParameterDescriptor,
     SetParametersResult,
 )
+from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.clock import Clock, ClockType
 from rclpy.exceptions import InvalidParameterValueException
 from rclpy.node import Node
 from rclpy.parameter import Parameter
 from rclpy.qos import DurabilityPolicy, QoSProfile
+from rclpy.task import Future
 
 from magic_moments_ros.errors import DeviceError, InputError
 from magic_moments_ros.io.message_writer import MessageWriter
+from magic_moments_ros.nodes.faults import Faults
 from magic_moments_ros.settings.schema import Description, Group, Settings, describe
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
@@ -67,7 +73,11 @@ def _descriptor(setting: Description) -> ParameterDescriptor:
 
 def _value(setting: Description, parameter: Parameter) -> Any:
     """An empty text stands for no vector, since a parameter cannot be None."""
-    return parameter.value or None if setting.length else parameter.value
+    value = parameter.value
+    if setting.length and isinstance(value, str) and value.startswith("["):
+        with suppress(ValueError):
+            value = json.loads(value)  # `ros2 param set` sends [0.3, 0, 1] as text
+    return value or None if setting.length else value
 
 
 def _adjust(groups: list[Settings], parameters: list[Parameter]) -> SetParametersResult:
@@ -101,6 +111,10 @@ class BaseNode(Node):
 
     def __init__(self, name: str, **options: Any) -> None:
         super().__init__(name, **options)
+        self.faults = Faults()
+        self.chores = ThreadPoolExecutor(1, "chores")
+        """For work that no callback may wait for. It is done in order."""
+        self.unanswered = 0
         self._groups: list[Settings] = []
         self.add_on_set_parameters_callback(lambda changes: _adjust(self._groups, changes))
 
@@ -110,6 +124,7 @@ class BaseNode(Node):
 
     def stop(self) -> None:
         """Called once no callback runs any more."""
+        self.chores.shutdown()
 
     def health(self) -> Health:
         raise NotImplementedError
@@ -135,8 +150,13 @@ class BaseNode(Node):
     def now(self) -> int:
         return int(self.get_clock().now().nanoseconds)
 
-    def serve(self, kind: Any, name: str, handler: Callable[[Any, Any], str]) -> None:
-        """`handler` fills in the response and returns its message, or raises the reason why not."""
+    def serve(
+        self, kind: Any, name: str, handler: Callable[[Any, Any], str], slow: bool = False
+    ) -> None:
+        """`handler` fills in the response and returns its message, or raises the reason why not.
+
+        A slow one runs among the chores, while the node's other callbacks go on.
+        """
 
         def callback(request: Any, response: Any) -> Any:
             try:
@@ -149,10 +169,28 @@ class BaseNode(Node):
             response.success = True
             return response
 
-        self.create_service(kind, name, callback)
+        async def as_chore(request: Any, response: Any) -> Any:
+            executor, answer = self.executor, Future(executor=self.executor)
+
+            def work() -> None:
+                answer.set_result(callback(request, response))
+                executor.wake()
+
+            self.unanswered += 1
+            self.chores.submit(work)
+            try:
+                return await answer
+            finally:
+                self.unanswered -= 1
+
+        # A waiting callback keeps the rest of its group waiting too.
+        group = ReentrantCallbackGroup() if slow else None
+        self.create_service(kind, name, as_chore if slow else callback, callback_group=group)
 
     def _diagnostics(self) -> DiagnosticArray:
         level, summary, figures = self.health()
+        if faults := self.faults.summary:
+            level, summary = ERROR, faults
         figures["memory (MB)"] = psutil.Process().memory_info().rss // 2**20
         status = DiagnosticStatus(
             level=level,

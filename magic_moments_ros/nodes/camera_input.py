@@ -1,5 +1,6 @@
 """Live topics into frame assembly, and an explanation when no frames come out."""
 
+import math
 import time
 from collections.abc import Callable
 from functools import partial
@@ -22,6 +23,7 @@ from magic_moments_ros.nodes.tf_listener import ADAPT_PERIOD, TfListener
 from magic_moments_ros.settings import InputSettings, TopicSettings
 
 _PATIENCE = 5.0  # s
+_PAUSE = 1.0  # s without an image, after which the stream may have stopped
 _IMAGE_QUEUE = 15
 _LABELS_IN_VAIN = 10
 
@@ -45,6 +47,9 @@ class CameraInput:
         self.listeners: list[Callable[[Capture], None]] = []
         """Called in the node's thread, so they only hand the capture on."""
         self.problem: str | None = None
+        self.ended: str | None = None
+        """Says so once the images' publisher has gone, as at the end of a recording."""
+        self._last_image = -math.inf
         self._warned_of: set[str] = set()
         self._warned_of_labels = False
         self._options = self._list_options()
@@ -92,6 +97,8 @@ class CameraInput:
 
     def _receive(self, role: str, message: Any) -> None:
         now = time.monotonic()
+        if role == "color":
+            self._last_image, self.ended = now, None
         images = self._options[role.removesuffix("_info")][0][0]
         feed(self.assembler, POSE_ROLES.get(type(message).__name__, role), message, now, images)
         self._deliver()
@@ -109,9 +116,25 @@ class CameraInput:
         optional = ("mask", "labels", "depth_info")
         self.assembler.announced = {r for r in optional if self._subscriptions[r].has_publisher}
         self._deliver()
-        if time.monotonic() - self._last_frame > _PATIENCE:
+        now = time.monotonic()
+        # Topics that have given frames are the right ones, however a recording's last ones fared.
+        if self.assembler.tally.paired and now - self._last_image > _PAUSE:
+            if now - self._last_image > _PATIENCE:
+                self._note_silence()
+        elif now - self._last_frame > _PATIENCE:
             self._warn()
         self._check_labels()
+
+    def _note_silence(self) -> None:
+        images = self._subscriptions["color"]
+        state: tuple[str | None, str | None]
+        if images.has_publisher:
+            state = f"{images.topic} has a publisher, but its images have stopped", None
+        else:
+            state = None, f"the input has ended: {images.topic} has no publisher any more"
+        if state != (self.problem, self.ended):
+            self.problem, self.ended = state
+            self._node.get_logger().info(f"Idle: {self.problem or self.ended}")
 
     def _check_labels(self) -> None:
         labels = self.assembler.labels
@@ -124,7 +147,7 @@ class CameraInput:
         """Once for each cause, until frames come again."""
         recent = self.assembler.tally.dropped - self._dropped_by_then
         reason = recent.most_common(1)[0][0] if recent else "no colour"
-        if not recent and self.assembler.waiting:
+        if not recent and (self.assembler.waiting or self.assembler.tally.paired):
             return
         if reason not in self._warned_of:
             self._warned_of.add(reason)

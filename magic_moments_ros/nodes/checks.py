@@ -9,9 +9,18 @@ from importlib import metadata, util
 from pathlib import Path
 
 from magic_moments_ros.cli.findings import Finding, import_failure
-from magic_moments_ros.nodes.transport import NEW_VARIABLE, OLD_VARIABLE, PROFILE, use_large_segment
+from magic_moments_ros.nodes.transport import (
+    NEW_VARIABLE,
+    OLD_VARIABLE,
+    OWN_PORTS,
+    PROFILE,
+    fast_dds_version,
+    use_large_segment,
+    variables_for,
+)
 
 _MESSAGES = ("diagnostic_msgs", "nav_msgs", "sensor_msgs", "tf2_msgs", "visualization_msgs")
+_BY_RCLPY = {"7": "jazzy", "9": "kilted"}  # its major version
 _SCOPE = ("ROS_LOCALHOST_ONLY", "ROS_AUTOMATIC_DISCOVERY_RANGE", "ROS_DISCOVERY_SERVER")
 _RECEIVE_LIMIT = Path("/proc/sys/net/core/rmem_max")
 _RECEIVE_BUFFER = 10 * 2**20  # bytes
@@ -57,7 +66,8 @@ def _distribution() -> Finding:
         detail = f"{name} is sourced, and this environment has wheels of another ROS"
         return Finding("ROS", "problem", detail, "`make clean setup`, or open a shell without ROS")
     if wheel:
-        return Finding("ROS", "ok", f"kilted, from wheels (rclpy {wheel.version})")
+        name = _BY_RCLPY.get(wheel.version.partition(".")[0], "an unknown distribution")
+        return Finding("ROS", "ok", f"{name}, from wheels (rclpy {wheel.version})")
     return Finding("ROS", "ok", name or "of an unknown distribution")
 
 
@@ -95,7 +105,14 @@ def _shared_memory() -> Finding:
     variable, path = own.popitem()
     if not Path(path).is_file():
         return Finding("transport", "problem", f"{variable} names no file", f"unset {variable}")
-    if b"segment_size" not in Path(path).read_bytes():
+    version, profile = fast_dds_version(), Path(path).read_bytes()
+    name, variables = f"Fast DDS {'.'.join(map(str, version))}", variables_for(version)
+    if variable not in variables and variables[0] not in own:
+        return Finding("transport", "warning", f"{name} ignores {variable}", f"set {variables[0]}")
+    if version < OWN_PORTS and b"<udpv4/>" in profile:
+        detail = f"{path} has readers without a port, which {name} leaves without messages"
+        return Finding("transport", "problem", detail, f"use {PROFILE}")
+    if b"segment_size" not in profile:
         detail = f"{path} keeps the small shared-memory segment, so images may be lost or late"
         return Finding("transport", "warning", detail, f"copy segment_size from {PROFILE}")
     return Finding("transport", "ok", f"{path} sets the shared-memory segment")

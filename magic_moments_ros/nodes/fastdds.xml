@@ -1,6 +1,6 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- The nodes load this themselves. It is the publisher's segment that counts, so give it to the
-     camera driver or the bag player too, in FASTRTPS_DEFAULT_PROFILES_FILE (Humble, Jazzy) or
+<!-- This suits every version of Fast DDS. It is the publisher's segment that counts, so give it to
+     the camera driver or the bag player, in FASTRTPS_DEFAULT_PROFILES_FILE (Humble, Jazzy) or
      FASTDDS_DEFAULT_PROFILES_FILE (Kilted and later). -->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <transport_descriptors>
@@ -18,23 +18,4 @@
       <useBuiltinTransports>true</useBuiltinTransports>
     </rtps>
   </participant>
-  <!-- Poses come by UDP, where the images of a publisher without this file cannot overwrite them. -->
-  <data_reader profile_name="/tf">
-    <unicastLocatorList>
-      <locator><udpv4/></locator>
-    </unicastLocatorList>
-    <historyMemoryPolicy>PREALLOCATED_WITH_REALLOC</historyMemoryPolicy>
-  </data_reader>
-  <data_reader profile_name="/pose">
-    <unicastLocatorList>
-      <locator><udpv4/></locator>
-    </unicastLocatorList>
-    <historyMemoryPolicy>PREALLOCATED_WITH_REALLOC</historyMemoryPolicy>
-  </data_reader>
-  <data_reader profile_name="/odom">
-    <unicastLocatorList>
-      <locator><udpv4/></locator>
-    </unicastLocatorList>
-    <historyMemoryPolicy>PREALLOCATED_WITH_REALLOC</historyMemoryPolicy>
-  </data_reader>
 </profiles>

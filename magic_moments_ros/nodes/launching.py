@@ -7,6 +7,7 @@ import atexit
 import json
 import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from ament_index_python.packages import get_package_share_directory
 from launch import LaunchContext
 from launch.actions import DeclareLaunchArgument, Shutdown
 from launch_ros.actions import Node
+from launch_ros.parameter_descriptions import ParameterValue
 
 _PACKAGE = "magic_moments_ros"
 _SAVING_TIME = "30"  # s that launch waits after Ctrl-C, so that a large map is saved
@@ -71,6 +73,14 @@ def _given_settings(context: LaunchContext) -> dict[str, Any]:
     return given
 
 
+def _as_rcl_takes(value: Any) -> Any:
+    """rcl refuses a list that mixes whole numbers with others, such as [0.3, 0, 1]."""
+    if isinstance(value, list) and not any(isinstance(item, bool) for item in value):
+        with suppress(TypeError, ValueError):
+            return [float(item) for item in value]  # PyYAML takes 1e-3 for text
+    return value
+
+
 def _parameters(context: LaunchContext, last_config: str = "") -> dict[str, Any]:
     """The user's file, overridden by the launch arguments and then by `last_config`.
 
@@ -82,16 +92,17 @@ def _parameters(context: LaunchContext, last_config: str = "") -> dict[str, Any]
     tree.setdefault("/**", {}).setdefault(_PARAMETERS, {})
     for section in _sections(tree):
         section.update(overrides)
+        section.update({name: _as_rcl_takes(value) for name, value in section.items()})
     return tree
 
 
-def _node(context: LaunchContext, files: list[str], remappings: Any = (), **options: Any) -> Node:
+def _node(context: LaunchContext, parameters: list[Any], **options: Any) -> Node:
     values = context.launch_configurations
     moved = ["tf", "tf_static", "diagnostics"] if values["namespace_tf"] == "true" else []
     return Node(
         namespace=values["namespace"] or None,
-        parameters=[*files, *[{"use_sim_time": True}] * (values["use_sim_time"] == "true")],
-        remappings=[*((f"/{name}", name) for name in moved), *remappings],
+        parameters=[*parameters, *[{"use_sim_time": True}] * (values["use_sim_time"] == "true")],
+        remappings=[(f"/{name}", name) for name in moved],
         output="screen",
         **options,
     )
@@ -114,13 +125,9 @@ def stop_on_failure(event: Any, _: LaunchContext) -> Shutdown | None:
     return Shutdown(reason=f"{event.process_name} failed") if event.returncode else None
 
 
-def rviz_if_wanted(context: LaunchContext, live: bool) -> list[Node]:
+def rviz_if_wanted(context: LaunchContext) -> list[Node]:
     if context.launch_configurations["rviz"] != "true":
         return []
     values = {k: v for section in _sections(_parameters(context)) for k, v in section.items()}
-    arguments = ["-d", str(_shared("rviz", "mapping.rviz")), "-f", values.get("world_frame", "map")]
-    camera = values.get("color_topic") if live else None
-    remappings = [("color/image", camera)] if camera else []
-    return [
-        _node(context, [], remappings, package="rviz2", executable="rviz2", arguments=arguments)
-    ]
+    frame = {"world_frame": ParameterValue(values.get("world_frame", "map"), value_type=str)}
+    return [_node(context, [frame], package=_PACKAGE, executable="rviz")]

@@ -14,6 +14,10 @@ def main(executable: str) -> int:
     for number in STOP_SIGNALS:
         signal.signal(number, lambda *_: os._exit(0))
     try:
+        if executable == "rviz":
+            from magic_moments_ros.nodes import rviz
+
+            return rviz.run()
         from magic_moments_ros.nodes.process import run
 
         return run(executable)

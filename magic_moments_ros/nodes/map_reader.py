@@ -8,8 +8,9 @@ from magic_moments_ros.io.calibration import Calibration
 from magic_moments_ros.io.map_files import NO_STATISTICS
 from magic_moments_ros.mapping import SplatMap
 from magic_moments_ros.nodes.base import BaseNode
+from magic_moments_ros.nodes.latest_map import LatestMap
 from magic_moments_ros.nodes.mapper_node import MapperNode
-from magic_moments_ros.nodes.snapshots import LatestMap, SnapshotReceiver
+from magic_moments_ros.nodes.snapshots import SnapshotReceiver
 from magic_moments_ros.settings import DeviceSettings
 
 

@@ -1,33 +1,30 @@
 """The `mapper` node."""
 
-import threading
-import traceback
+from concurrent.futures import Future
 from typing import Any
 
-from nav_msgs.msg import Path
-from sensor_msgs.msg import PointCloud2
 from std_srvs.srv import SetBool, Trigger
 
-from magic_moments_ros.core import Gaussians, choose_device
+from magic_moments_ros.core import choose_device
 from magic_moments_ros.errors import InputError
 from magic_moments_ros.io import load_map
-from magic_moments_ros.io.capture import Capture
-from magic_moments_ros.io.corrected_path import MAX_PATH_POSES, PathFollower
 from magic_moments_ros.io.map_files import NO_STATISTICS
-from magic_moments_ros.io.messages import stamp_of, transform_of
 from magic_moments_ros.io.rvl import warm_up_rvl
 from magic_moments_ros.mapping import SplatMap
 from magic_moments_ros.mapping.mapper import warm_up_mapping
+from magic_moments_ros.mapping.shrinkage import Shrinkage
 from magic_moments_ros.mapping.table import TINT_TERMS
-from magic_moments_ros.nodes.base import ERROR, LATCHED, MESSAGES, OK, WARN, BaseNode, Health
+from magic_moments_ros.nodes.base import ERROR, OK, WARN, BaseNode, Health
 from magic_moments_ros.nodes.camera_input import CameraInput
+from magic_moments_ros.nodes.latest_map import LatestMap
+from magic_moments_ros.nodes.loop_closures import LoopClosures
+from magic_moments_ros.nodes.map_outputs import MapOutputs
 from magic_moments_ros.nodes.saving import MapKeeper
-from magic_moments_ros.nodes.snapshots import LatestMap, SnapshotSender
-from magic_moments_ros.nodes.subscriptions import AdaptiveSubscription
 from magic_moments_ros.nodes.trainer import Trainer
-from magic_moments_ros.nodes.visuals import cloud_of
 from magic_moments_ros.settings import DeviceSettings, MapperNodeSettings, MapperSettings
 from magic_moments_ros.srv import LoadMap, SaveMap
+
+_AUTOSAVE_POLL = 0.5  # s
 
 
 class MapperNode(BaseNode):
@@ -37,12 +34,16 @@ class MapperNode(BaseNode):
         mapping = self.read_settings(MapperSettings)
         self.device = choose_device(self.read_settings(DeviceSettings).device)
         self.input = CameraInput(self, self.device)
-        self.latest = LatestMap(lambda: self.input.problem or "no frame has been mapped")
-        self._trainer = Trainer(mapping, self.device, self.input.auto_width, self.latest)
-        self._keeper = MapKeeper(self._settings, self.get_namespace())
-        self._path = PathFollower()
-        self._stopping = threading.Event()
-        self._outputs = threading.Thread(target=self._keep_outputs_current, daemon=True)
+        self.latest = LatestMap(
+            lambda: self.faults.summary or self.input.problem or "no frame has been mapped"
+        )
+        self._trainer = Trainer(
+            mapping, self.device, self.input.auto_width, self.latest, self.faults
+        )
+        self._trainer.on_shrinkage = self._on_shrinkage
+        self._keeper = MapKeeper(self._settings, self.get_namespace())  # used among the chores
+        self._autosaving: Future[None] | None = None
+        self._given_up: str | None = None
         if self._settings.initial_map:
             self._restart(load_map(self._settings.initial_map))
         warm_up_mapping(self.device)
@@ -50,74 +51,48 @@ class MapperNode(BaseNode):
 
     def start(self) -> None:
         super().start()
-        self._cloud = self.create_publisher(PointCloud2, "mapper/cloud", LATCHED)
-        self._snapshots = SnapshotSender(self)
-        self.serve(SaveMap, "mapper/save_map", self._save)
-        self.serve(LoadMap, "mapper/load_map", self._load)
-        self.serve(Trigger, "mapper/reset", self._reset)
+        self._outputs = MapOutputs(self, self._settings, self.latest, self.input)
+        self._closures = LoopClosures(self, self.input, self._trainer)
+        self.serve(SaveMap, "mapper/save_map", self._save, slow=True)
+        self.serve(LoadMap, "mapper/load_map", self._load, slow=True)
+        self.serve(Trigger, "mapper/reset", self._reset, slow=True)
         self.serve(SetBool, "mapper/pause", self._pause)
-        paths = AdaptiveSubscription(self, [("corrected_path", Path)], self._correct, depth=10)
-        self.every(1.0, paths.adapt)
-        self.input.listeners.append(self._offer)
+        self.every(_AUTOSAVE_POLL, self._autosave_soon)
+        self.input.listeners.append(self._trainer.offer)
         self.input.start()
         self._trainer.start()
-        self._outputs.start()
 
     def stop(self) -> None:
-        self._stopping.set()
         self._trainer.stop()
-        self._outputs.join()
+        self._outputs.stop()
+        super().stop()
         self._keeper.autosave(self.latest.current, now=True)
 
-    def _offer(self, capture: Capture) -> None:
-        self._path.record(capture.stamp, capture.odometry.T_odom_body)
-        self._trainer.offer(capture)
+    def _autosave_soon(self) -> None:
+        if self._autosaving is None or self._autosaving.done():
+            self._autosaving = self.chores.submit(self._autosave)
 
-    def _correct(self, path: Path) -> None:
-        try:
-            if len(path.poses) > MAX_PATH_POSES:
-                raise InputError(f"it has more than {MAX_PATH_POSES} poses")
-            stamps = [stamp_of(pose.header) for pose in path.poses]
-            poses = [transform_of(p.pose.position, p.pose.orientation) for p in path.poses]
-            self._path.follow(stamps, poses, now=max(stamps, default=0) or stamp_of(path.header))
-            T_world_path = self.input.tf.frame_in(
-                self.input.assembler.localizer.world_frame, path.header
-            )
-        except InputError as error:
-            self.get_logger().warning(
-                f"corrected_path is ignored: {error}", throttle_duration_sec=30
-            )
-            return
-        follower = self._path.frozen()
-        self._trainer.submit(
-            lambda mapper: mapper.correct(follower.corrections(mapper.stamps, T_world_path))
-        )
+    def _autosave(self) -> None:
+        with self.faults.watching("saving"):
+            self._keeper.autosave(self.latest.current)
 
-    def _keep_outputs_current(self) -> None:
-        """Encoding and writing a map take too long for the thread that receives images."""
-        shown: SplatMap | None = None
-        while not self._stopping.wait(self._settings.snapshot_period):
-            splat_map = self.latest.current
-            try:
-                self._snapshots.send(splat_map)
-                if splat_map is not shown:
-                    self._show(shown := splat_map)
-                with self._keeper.lock:
-                    self._keeper.autosave(self.latest.current)
-            except Exception:
-                self.get_logger().error(traceback.format_exc(), throttle_duration_sec=30)
+    def _on_shrinkage(self, shrinkage: Shrinkage) -> None:
+        """The whole map ends this run's folder, so that no smaller one is saved over it."""
 
-    def _show(self, splat_map: SplatMap | None) -> None:
-        splat_map = splat_map or SplatMap(Gaussians.empty())
-        frame = splat_map.world_frame or self.input.assembler.localizer.world_frame
-        header = MESSAGES.header(self.now(), frame)
-        self._cloud.publish(cloud_of(splat_map.gaussians, header, self._settings.cloud_points))
+        def keep() -> None:
+            with self.faults.watching("saving"):
+                self._keeper.autosave(shrinkage.whole, now=True)
+            kept = self._keeper.last_path
+            self._keeper.begin_run(None)
+            self._given_up = f"{shrinkage}{f'; the map from before is in {kept}' if kept else ''}"
+
+        self.chores.submit(keep)
 
     def _restart(self, start: SplatMap | None) -> None:
-        with self._keeper.lock:
-            self._keeper.autosave(self.latest.current, now=True)
-            self._trainer.restart(start)
-            self._keeper.begin_run(self.latest.current)
+        self._keeper.autosave(self.latest.current, now=True)
+        self._trainer.restart(start)
+        self._keeper.begin_run(self.latest.current)
+        self._given_up = None
 
     def _save(self, request: Any, response: Any) -> str:
         splat_map = self.latest.require()
@@ -160,6 +135,7 @@ class MapperNode(BaseNode):
         }
         if problem := self._keeper.problem or self.latest.problem:
             return ERROR, problem, figures
-        if self.input.problem:
-            return WARN, self.input.problem, figures
-        return OK, "paused" if trainer.paused else "mapping", figures
+        troubles = self._closures.problem, self._given_up, self.input.problem
+        if problem := "; ".join(filter(None, troubles)):
+            return WARN, problem, figures
+        return OK, "paused" if trainer.paused else self.input.ended or "mapping", figures

@@ -1,8 +1,10 @@
 """The `planner` node."""
 
 import time
+from copy import copy
 from typing import Any
 
+import numpy as np
 from geometry_msgs.msg import PoseArray, PoseStamped
 from nav_msgs.msg import OccupancyGrid
 from visualization_msgs.msg import MarkerArray
@@ -14,12 +16,19 @@ from magic_moments_ros.errors import InputError
 from magic_moments_ros.io.transforms import LIVE_CAPACITY, TransformTree
 from magic_moments_ros.mapping import SplatMap
 from magic_moments_ros.nodes.base import LATCHED, MESSAGES, OK, WARN, Health, as_sequence
+from magic_moments_ros.nodes.goals import LatchedPose
+from magic_moments_ros.nodes.latest_map import Handled
 from magic_moments_ros.nodes.map_reader import MapReader, requested_camera, with_caveat
 from magic_moments_ros.nodes.mapper_node import MapperNode
 from magic_moments_ros.nodes.tf_listener import TfListener
-from magic_moments_ros.nodes.visuals import grid_of, markers_of, path_of
+from magic_moments_ros.nodes.visuals import clearing_marker, grid_of, markers_of, path_of
 from magic_moments_ros.planning import Plan, plan_views
-from magic_moments_ros.planning.floor_plan import base_pose_for, floor_plan_for, mounting_of
+from magic_moments_ros.planning.floor_plan import (
+    FloorPlan,
+    base_pose_for,
+    floor_plan_for,
+    mounting_of,
+)
 from magic_moments_ros.planning.planner import warm_up_planning
 from magic_moments_ros.planning.rejections import Rejections
 from magic_moments_ros.planning.scans import stamps_of
@@ -38,9 +47,12 @@ class PlannerNode(MapReader):
         self._own = self.read_settings(PlannerNodeSettings)
         self._rejections = Rejections()
         self._shown: Plan | None = None
-        self._gridded: object = None
+        self._run = 0
+        self._frame = ""  # of the last message
+        self._floor_plan: FloorPlan | None = None
+        self._gridded = Handled()
         self._next_grid = 0.0
-        self._planned_on: object = None
+        self._planned_on = Handled()
         self._next_plan = 0.0
         self._plans = 0
         self._seconds = 0.0
@@ -51,15 +63,36 @@ class PlannerNode(MapReader):
     def start(self) -> None:
         super().start()
         self._own_tf = None if self.mapper else TfListener(self, TransformTree(LIVE_CAPACITY))
-        self._best = self.create_publisher(PoseStamped, "planner/best_view", LATCHED)
-        self._goal = self.create_publisher(PoseStamped, "planner/goal_pose", LATCHED)
+        self._best = LatchedPose(self, "planner/best_view")
+        self._goal = LatchedPose(self, "planner/goal_pose")
         self._grid = self.create_publisher(OccupancyGrid, "planner/occupancy", LATCHED)
         self._markers = self.create_publisher(MarkerArray, "planner/candidates", LATCHED)
         self.serve(ScoreViews, "planner/score_views", self._score_views)
         self.serve(NextBestView, "planner/next_best_view", self._next_best_view)
         if self._own.plan_period:
-            self.every(self._own.plan_period, self._plan_unasked)
-        self.every(1.0, self._update_grid)
+            self.every(self._own.plan_period, self.faults.watching("planning")(self._plan_unasked))
+        self.every(1.0, self.faults.watching("making the floor plan")(self._update_grid))
+        self.latest.on_new_run.append(self.create_guard_condition(self._follow_run).trigger)
+
+    def _follow_run(self) -> None:
+        """After a reset or a load, take back all that was said of the map before."""
+        if self._run == (run := self.latest.run):
+            return
+        self._run, self._rejections, self._next_plan = run, Rejections(), 0.0
+        self._withdraw_goal()
+        if self._frame:
+            header = MESSAGES.header(self.now(), self._frame)
+            self._markers.publish(MarkerArray(markers=[clearing_marker(header)]))
+            if plan := self._floor_plan:
+                self._grid.publish(
+                    grid_of(plan._replace(cells=np.full_like(plan.cells, -1)), header)
+                )
+        self._shown = self._floor_plan = None
+        self._planned_on = self._gridded = Handled()
+
+    def _withdraw_goal(self) -> None:
+        self._best.withdraw()
+        self._goal.withdraw()
 
     def _poses(self, poses: PoseArray, splat_map: SplatMap) -> Any:
         if poses.poses:
@@ -75,38 +108,46 @@ class PlannerNode(MapReader):
         return plan
 
     def _header(self, splat_map: SplatMap) -> Any:
-        return MESSAGES.header(self.now(), splat_map.world_frame or "map")
+        self._frame = splat_map.world_frame or "map"
+        return MESSAGES.header(self.now(), self._frame)
+
+    def _goal_header(self) -> Any:
+        """Stamp 0, the latest: Humble's Nav2 transforms a goal anew each time that it replans."""
+        return MESSAGES.header(0, self._frame)
 
     def _show(self, plan: Plan, splat_map: SplatMap) -> None:
         header = self._header(splat_map)
-        for view, goal in zip(*_views_and_goals(plan, splat_map, most=1), strict=True):
+        if plan.done or not plan.best:
+            self._withdraw_goal()
+        else:
+            (view,), (goal,) = _views_and_goals(plan, splat_map, most=1)
             self._best.publish(PoseStamped(header=header, pose=MESSAGES.pose(view)))
-            self._goal.publish(PoseStamped(header=header, pose=MESSAGES.pose(goal)))
-        self._markers.publish(markers_of(plan, header))
-        self._planned_on, self._shown = self._state(splat_map), plan
-
-    def _state(self, splat_map: SplatMap | None) -> object:
-        """Equal for as long as a plan would be."""
-        return splat_map, dict(vars(self._settings))
+            self._goal.publish(PoseStamped(header=self._goal_header(), pose=MESSAGES.pose(goal)))
+        self._markers.publish(markers_of(plan, splat_map, header))
+        self._planned_on, self._shown = Handled(splat_map, copy(self._settings)), plan
 
     def _plan_unasked(self) -> None:
         """For RViz."""
+        self._follow_run()
         splat_map = self.latest.current
         watched = any(p.get_subscription_count() for p in (self._best, self._goal, self._markers))
-        due = time.monotonic() >= self._next_plan and self._state(splat_map) != self._planned_on
+        due = time.monotonic() >= self._next_plan and not self._planned_on.covers(
+            splat_map, self._settings
+        )
         if watched and due and splat_map and len(splat_map.path):
             rejected = self._rejections.of(splat_map)
             self._show(self._plan(splat_map, None, rejected=rejected), splat_map)
             self._next_plan = time.monotonic() + self._seconds / _PLANNING_SHARE
 
     def _update_grid(self) -> None:
+        self._follow_run()
         splat_map, started = self.latest.current, time.monotonic()
         self._rejections.of(splat_map)
-        due = started >= self._next_grid and self._state(splat_map) != self._gridded
+        due = started >= self._next_grid and not self._gridded.covers(splat_map, self._settings)
         if due and splat_map and len(splat_map.path) and self._grid.get_subscription_count():
-            plan = floor_plan_for(splat_map, self._settings)
-            self._grid.publish(grid_of(plan, self._header(splat_map)))
-            self._gridded = self._state(splat_map)
+            self._floor_plan = floor_plan_for(splat_map, self._settings)
+            self._grid.publish(grid_of(self._floor_plan, self._header(splat_map)))
+            self._gridded = Handled(splat_map, copy(self._settings))
             self._next_grid = started + (time.monotonic() - started) / _PLANNING_SHARE
 
     def _score_views(self, request: Any, response: Any) -> str:
@@ -118,10 +159,11 @@ class PlannerNode(MapReader):
             variance=request.variance or "reducible",
         )
         response.scores, response.best = as_sequence(plan.scores), int(plan.scores.argmax())
-        self._markers.publish(markers_of(plan, self._header(splat_map)))
+        self._markers.publish(markers_of(plan, splat_map, self._header(splat_map)))
         return with_caveat(f"scored {len(plan.scores)} views", splat_map)
 
     def _next_best_view(self, request: Any, response: Any) -> str:
+        self._follow_run()
         splat_map = self.latest.require()
         _check_age(splat_map, request.not_before)
         candidates = self._poses(request.candidates, splat_map) or None
@@ -136,7 +178,9 @@ class PlannerNode(MapReader):
         )
         header, (views, goals) = self._header(splat_map), _views_and_goals(plan, splat_map)
         response.views = PoseArray(header=header, poses=list(map(MESSAGES.pose, views)))
-        response.goals = PoseArray(header=header, poses=list(map(MESSAGES.pose, goals)))
+        response.goals = PoseArray(
+            header=self._goal_header(), poses=list(map(MESSAGES.pose, goals))
+        )
         for term in ("scores", "gains", "path_lengths", "utilities"):
             setattr(response, term, as_sequence(getattr(plan, term)[plan.best].astype(float)))
         ends = goals if plan.motion == "ground" else views

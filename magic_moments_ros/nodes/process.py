@@ -1,6 +1,7 @@
 """Running an executable's nodes, each in its own thread, until a signal or a node ends it."""
 
 import logging
+import re
 import signal
 import sys
 import threading
@@ -11,6 +12,7 @@ import rclpy
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.signals import SignalHandlerOptions
 
+from magic_moments_ros.errors import InputError
 from magic_moments_ros.nodes.base import BaseNode
 from magic_moments_ros.nodes.main import STOP_SIGNALS
 from magic_moments_ros.nodes.transport import use_large_segment
@@ -28,7 +30,9 @@ class _RosLog(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         # rclpy ties a severity to each line of code that logs.
-        if record.levelno >= logging.WARNING:
+        if record.levelno >= logging.ERROR:
+            self._logger.error(record.getMessage())
+        elif record.levelno >= logging.WARNING:
             self._logger.warning(record.getMessage())
         else:
             self._logger.info(record.getMessage())
@@ -65,7 +69,7 @@ def _create_nodes(executable: str) -> list[BaseNode]:
 def _spin(node: BaseNode, stopping: threading.Event) -> None:
     executor = SingleThreadedExecutor()
     executor.add_node(node)
-    while not stopping.is_set():
+    while not stopping.is_set() or node.unanswered:
         try:
             executor.spin_once(timeout_sec=0.2)
         except Exception:
@@ -73,10 +77,20 @@ def _spin(node: BaseNode, stopping: threading.Event) -> None:
     executor.shutdown()
 
 
+def _start_rclpy() -> None:
+    try:
+        rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    except RuntimeError as error:
+        reason = re.sub(r", at \S+:\d+", "", str(error)).strip()
+        if "Sequence should be of same type" in reason:
+            reason += ". ROS wants one type in a list: write [0.3, 0.0, 1.0] for [0.3, 0, 1]"
+        raise InputError(reason) from error
+
+
 def run(executable: str) -> int:
     sys.setswitchinterval(_SWITCH_INTERVAL)
     use_large_segment()
-    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    _start_rclpy()
     log = logging.getLogger("magic_moments_ros")
     log.addHandler(_RosLog(executable))
     log.setLevel(logging.INFO)

@@ -79,6 +79,7 @@ class SimulatorNode(BaseNode):
     def stop(self) -> None:
         self._stopping.set()
         self._thread.join()
+        super().stop()
 
     def _run(self) -> None:
         exit_code = 1

@@ -1,22 +1,24 @@
-"""Handing maps to their readers: in memory, or over `mapper/snapshot` between processes."""
+"""Handing maps to readers in other processes, over `mapper/snapshot`."""
 
 import io
 import math
 import secrets
 import tempfile
+import threading
 import time
-from collections.abc import Callable
+from collections import deque
 from typing import Any
 
 import numpy as np
 import torch
 
 from magic_moments_ros.core import Camera
+from magic_moments_ros.core.scene import scene_of
 from magic_moments_ros.errors import InputError
 from magic_moments_ros.io.ply import read_ply, write_ply
-from magic_moments_ros.mapping import SplatMap
 from magic_moments_ros.msg import DepthScan, MapPiece
 from magic_moments_ros.nodes.base import BaseNode, as_sequence
+from magic_moments_ros.nodes.latest_map import Handled, LatestMap
 from magic_moments_ros.planning.scans import Scan, ScannedMap, own_scans
 
 _TOPIC = "mapper/snapshot"
@@ -27,37 +29,28 @@ _BYTES_PER_SECOND = 20e6  # larger maps are sent less often
 _REPEAT = 10.0  # s; for a reader that took another's place unnoticed
 
 
-class LatestMap:
-    """The newest snapshot, for any thread to read."""
-
-    def __init__(self, why_absent: Callable[[], str]) -> None:
-        self.current: SplatMap | None = None
-        self.problem: str | None = None
-        self._why_absent = why_absent
-
-    def require(self) -> SplatMap:
-        if splat_map := self.current:
-            return splat_map
-        raise InputError(f"there is no map yet: {self.problem or self._why_absent()}")
-
-
 class SnapshotSender:
-    def __init__(self, node: BaseNode) -> None:
+    def __init__(self, node: BaseNode, latest: LatestMap) -> None:
         self._publisher = node.create_publisher(MapPiece, _TOPIC, _QUEUE)
-        self._sent: SplatMap | None = None
+        self._latest, self._run = latest, latest.run
+        self._sent = Handled()
         self._readers = 0
         self._sent_at, self._rest = -math.inf, 0.0
 
-    def send(self, splat_map: SplatMap | None) -> None:
-        """If there is a reader that lacks it."""
+    def send(self) -> None:
+        """If there is a reader that lacks the map. A piece that counts none ends a run."""
+        run, splat_map = self._latest.run, self._latest.current
         readers, waited = self._publisher.get_subscription_count(), time.monotonic() - self._sent_at
-        due = waited > self._rest + (_REPEAT if splat_map is self._sent else 0)
+        due = waited > self._rest + (_REPEAT if self._sent.covers(splat_map) else 0)
         joined, self._readers = readers > self._readers, readers
-        if not (readers and (due or joined)):
+        restarted, self._run = run != self._run, run
+        if not (readers and (due or joined or restarted)):
             return
-        self._sent, self._sent_at, number = splat_map, time.monotonic(), secrets.randbits(63)
-        if splat_map is None:
+        self._sent, self._sent_at = Handled(splat_map), time.monotonic()
+        number, self._rest = secrets.randbits(63), 0.0
+        if restarted or splat_map is None:
             self._publisher.publish(MapPiece(snapshot=number))
+        if splat_map is None:
             return
         stream = io.BytesIO()
         write_ply(stream, splat_map)
@@ -77,45 +70,57 @@ class SnapshotSender:
 
 
 class SnapshotReceiver:
+    """The node's thread only collects the pieces. Only the newest snapshot that waits is read."""
+
     def __init__(self, node: BaseNode, device: torch.device) -> None:
         self._node, self._device = node, device
         self.latest = LatestMap(lambda: f"none has come on {node.resolve_topic_name(_TOPIC)}")
-        self._stream = io.BytesIO()
-        self._scans: list[DepthScan] = []
-        self._expected = (0, 0)  # snapshot and index
+        self._pieces: list[MapPiece] = []
+        self._waiting: deque[tuple[int, list[MapPiece]]] = deque(maxlen=1)  # each with its run
+        self._lock = threading.Lock()
         node.create_subscription(MapPiece, _TOPIC, self._receive, _QUEUE)
 
     def _receive(self, piece: MapPiece) -> None:
         if piece.count == 0:
-            self.latest.current = None
+            with self._lock:
+                self.latest.begin_run(None)
             return
         if piece.index == 0:
-            self._stream, self._scans = io.BytesIO(), []
-        elif (piece.snapshot, piece.index) != self._expected:
+            self._pieces = []
+        elif piece.index != len(self._pieces) or piece.snapshot != self._pieces[0].snapshot:
             return
-        self._stream.write(piece.data)
-        self._scans += piece.scans
-        self._expected = piece.snapshot, piece.index + 1
-        if piece.index + 1 == piece.count:
-            stream, self._stream = self._stream, io.BytesIO()
+        self._pieces.append(piece)
+        if len(self._pieces) == piece.count:
+            self._waiting.append((self.latest.run, self._pieces))
+            self._pieces = []
+            self._node.chores.submit(self._read)
+
+    def _read(self) -> None:
+        if not self._waiting:
+            return
+        run, pieces = self._waiting.pop()
+        with self._node.faults.watching("reading a snapshot"):
             try:
-                splat_map = _map_in(stream)
-                path = np.reshape(piece.path, (-1, 4, 4))
-                scans = tuple(map(_scan_of, self._scans, path))
+                splat_map = _map_in(pieces).to(self._device)
             except (InputError, OSError, ValueError) as error:
                 self.latest.problem = f"a snapshot cannot be read: {error}"
-                self._node.get_logger().warning(self.latest.problem, throttle_duration_sec=30)
-                return
-            parts: dict[str, Any] = vars(splat_map) | {"path": path, "scans": scans}
-            self.latest.current = ScannedMap(**parts).to(self._device)
+                raise InputError(str(error)) from error
+            scene_of(splat_map.gaussians)  # here, so that no frame waits for it
+            with self._lock:
+                if run == self.latest.run:
+                    self.latest.current, self.latest.problem = splat_map, None
 
 
-def _map_in(stream: io.BytesIO) -> SplatMap:
+def _map_in(pieces: list[MapPiece]) -> ScannedMap:
     """By way of a file: plyfile maps one into memory, but reads a stream value by value."""
     with tempfile.TemporaryFile() as file:
-        file.write(stream.getbuffer())
+        file.writelines(piece.data for piece in pieces)
         file.seek(0)
-        return read_ply(file)[0]
+        splat_map = read_ply(file)[0]
+    path = np.reshape(pieces[-1].path, (-1, 4, 4))
+    scans = tuple(map(_scan_of, (scan for piece in pieces for scan in piece.scans), path))
+    parts: dict[str, Any] = vars(splat_map) | {"path": path, "scans": scans}
+    return ScannedMap(**parts)
 
 
 def _message_of(scan: Scan) -> DepthScan:

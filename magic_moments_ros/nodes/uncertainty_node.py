@@ -1,9 +1,9 @@
 """The `uncertainty` node."""
 
 import time
-import traceback
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -69,8 +69,11 @@ class UncertaintyNode(MapReader):
             name: self.create_publisher(Image, f"uncertainty/{name}", _PUBLISHER_QUEUE)
             for name in _OUTPUTS
         }
+        self._camera = self.create_publisher(Image, "uncertainty/camera_viz", _PUBLISHER_QUEUE)
         self._info = self.create_publisher(CameraInfo, "uncertainty/camera_info", _PUBLISHER_QUEUE)
-        self.serve(RenderVariance, "uncertainty/render_variance", self._render_on_request)
+        self.serve(
+            RenderVariance, "uncertainty/render_variance", self._render_on_request, slow=True
+        )
         self._input.listeners.append(self._offer)
         if self.mapper is None:
             self._input.start()
@@ -78,6 +81,7 @@ class UncertaintyNode(MapReader):
 
     def stop(self) -> None:
         self._worker.stop()
+        super().stop()
 
     def _offer(self, capture: Capture) -> None:
         with self._worker.wake:
@@ -95,14 +99,21 @@ class UncertaintyNode(MapReader):
                     self._skipped += len(self._captures)
                     arrival, capture = self._captures.pop()
                     self._captures.clear()
-            try:
+            with self.faults.watching("rendering the variance"):
                 if self._publish(capture):
                     self._rendered += 1
                     self._latency = time.monotonic() - arrival
-            except InputError as error:
-                self.get_logger().warning(f"No variance images: {error}", throttle_duration_sec=30)
-            except Exception:
-                self.get_logger().error(traceback.format_exc(), throttle_duration_sec=30)
+            with self.faults.watching("showing the camera"):
+                self._show_camera(capture)
+
+    def _show_camera(self, capture: Capture) -> None:
+        """Decoded here, so that RViz needs neither the driver's topic nor its transport."""
+        if self._camera.get_subscription_count():
+            header = MESSAGES.header(capture.stamp, capture.color.frame_id)
+            with suppress(InputError):  # the mapper reports bad images
+                self._camera.publish(
+                    MESSAGES.image(header, capture.picture(self._input.auto_width))
+                )
 
     def _publish(self, capture: Capture) -> bool:
         """Only what has a subscriber is made."""
@@ -148,4 +159,4 @@ class UncertaintyNode(MapReader):
             return WARN, "there is no map yet", figures
         if self._input.problem and self.mapper is None:
             return WARN, self._input.problem, figures
-        return OK, "rendering", figures
+        return OK, self._input.ended or "rendering", figures

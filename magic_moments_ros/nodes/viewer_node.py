@@ -39,6 +39,8 @@ class ViewerNode(BaseNode):
             ends = np.reshape([(p.x, p.y, p.z) for p in marker.points], (-1, 2, 3))
             colors = np.reshape([(c.r, c.g, c.b) for c in marker.colors[::2]], (-1, 3))
             self._viewer.show_lines(name, Lines(ends, (255 * colors).astype(np.uint8), width))
+        if "best" not in markers:
+            self._viewer.best_view = None
         self._viewer.show_route([(p.x, p.y, p.z) for p in markers.get("route", Marker()).points])
 
     def _on_best_view(self, message: PoseStamped) -> None:

@@ -32,8 +32,8 @@ class InputSettings(Settings):
     )
     body_frame: str = setting(
         "",
-        "The TF frame whose pose is given on pose and corrected_path. "
-        "Empty: base_link if TF has it above the camera, or else the camera.",
+        "The TF frame whose pose is given on pose and corrected_path. Of several names, the first "
+        "that TF has above the camera, or else the camera. Empty: base_link in the same way.",
     )
     extrinsic: tuple[float, float, float, float, float, float, float] | None = setting(
         None, "x y z qx qy qz qw (m): the camera's frame in the body's, where TF does not give it."
@@ -108,9 +108,9 @@ class MapperNodeSettings(Settings):
     )
     initial_map: str = setting("", "A map.ply to load at start-up and carry on from.")
     snapshot_period: float = setting(
-        1.0, "Seconds between updates of mapper/snapshot and mapper/cloud.", (0.1, 3600.0)
+        1.0, "Seconds between updates of mapper/snapshot and the clouds.", (0.1, 3600.0)
     )
-    cloud_points: int = setting(100_000, "The most points in mapper/cloud.", (1, 5_000_000))
+    cloud_points: int = setting(100_000, "The most points in each of the clouds.", (1, 5_000_000))
 
     live = ("snapshot_period", "cloud_points")
 

@@ -76,10 +76,10 @@ class Viewer:
         self.splat_map = splat_map
 
     def show_plan(self, plan: Plan) -> None:
-        """The highest-scoring candidates, coloured by score, the chosen views and the route."""
+        """The best candidates, coloured by utility, the chosen views and the route."""
         poses = np.reshape(plan.candidates, (-1, 4, 4))
-        top = np.argsort(-plan.scores)[:_MAX_CANDIDATES]
-        colors = score_colors(plan.scores[top])
+        top = np.argsort(-plan.utilities)[:_MAX_CANDIDATES]
+        colors = score_colors(plan.utilities[top])
         self.show_lines("candidates", frusta(plan.camera, poses[top], colors, 0.1))
         self.show_lines("best", frusta(plan.camera, poses[plan.best], GREEN, 0.3, width=3))
         self.show_route(plan.route)

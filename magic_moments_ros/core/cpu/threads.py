@@ -5,6 +5,7 @@ under concurrent callers or break forked children.
 """
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -22,6 +23,7 @@ Result = TypeVar("Result")
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
+_NICENESS = 10
 _this_thread = threading.local()
 
 
@@ -30,9 +32,26 @@ def limit_cores(cores: int) -> None:
     _this_thread.cores = max(1, cores)
 
 
+def yield_to_other_threads() -> None:
+    """From now on, this thread and its kernels take only the time that others leave."""
+    _join(background=True, cores=CORES - 1)
+    if sys.platform == "linux":
+        os.nice(_NICENESS)  # there, of this thread and of those that it starts
+
+
+def _join(background: bool, cores: int) -> None:
+    _this_thread.background = background
+    limit_cores(cores)
+
+
+def _own_pool() -> ThreadPoolExecutor:
+    return _pool(getattr(_this_thread, "background", False))
+
+
 @cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(CORES, "kernel", initializer=limit_cores, initargs=(1,))
+def _pool(background: bool) -> ThreadPoolExecutor:
+    """One for each priority, since a pool's threads inherit that of whoever first needs them."""
+    return ThreadPoolExecutor(CORES, "kernel", initializer=_join, initargs=(background, 1))
 
 
 if hasattr(os, "register_at_fork"):
@@ -69,7 +88,7 @@ def run_jobs(kernel: Callable[..., None], jobs: int, *arguments: Any) -> None:
         kernel((counter.ctypes.data, jobs), *arguments)
 
     cores = min(jobs, getattr(_this_thread, "cores", CORES))
-    others = [_pool().submit(work) for _ in range(cores - 1)]
+    others = [_own_pool().submit(work) for _ in range(cores - 1)]
     try:
         work()
     finally:
@@ -85,4 +104,4 @@ def map_on_cores(
     """One item to a core. A lone item runs in this thread, where its kernels can spread out."""
     if len(items) == 1:
         return [function(items[0])]
-    return list(_pool().map(function, items))
+    return list(_own_pool().map(function, items))

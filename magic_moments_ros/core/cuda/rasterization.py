@@ -81,6 +81,7 @@ class _Blend:
         self.parts = [rows[:, part].clone() for part in (MEAN, SCALE, WXYZ)]
         means, scales, wxyz = (part.requires_grad_(torch.is_grad_enabled()) for part in self.parts)
         project = gsplat.fully_fused_projection if len(rows) else _project_nothing
+        self.ids: Tensor
         _, camera_ids, self.ids, radii, centres, depths, conics, _ = project(
             means,
             None,
