@@ -1,4 +1,6 @@
-PYTHON ?= python3
+# A sourced ROS works with its own Python only. Otherwise the one in .python-version, if it is there.
+PREFERRED_PYTHON := python$(shell cat .python-version)
+PYTHON ?= $(or $(if $(ROS_DISTRO),,$(shell command -v $(PREFERRED_PYTHON))),python3)
 # The distribution whose wheels serve where no ROS is sourced: jazzy or kilted.
 ROS_WHEELS ?= jazzy
 VENV := .venv
@@ -48,7 +50,7 @@ clean:
 	rm -rf $(VENV) build install log
 
 $(VENV)/.library: requirements/library.txt pyproject.toml
-	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	test -x $(BIN)/python || $(PYTHON) tools/make_environment.py $(VENV)
 	$(PIP) -r $<
 	$(PIP) --no-deps --no-build-isolation --config-settings editable_mode=compat -e .
 	touch $@

@@ -74,6 +74,8 @@ class Card:
         with (
             patch.object(threading.Thread, "run", run_with_card),
             patch.object(torch.autograd.function.BackwardCFunction, "apply", backward_with_card),
+            # It would ask the driver whether a graph is being captured.
+            patch("torch.optim.Adam._accelerator_graph_capture_health_check", create=True),
             patch.multiple(
                 torch.cuda,
                 is_available=lambda: True,
