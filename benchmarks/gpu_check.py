@@ -29,6 +29,7 @@ from magic_moments_ros.planning import score_views
 from magic_moments_ros.sim import generate_flat, walk_frames
 
 SEQUENCE, LEAST_PSNR = "tum_fr1_xyz", 21.5
+TESTS = "backends", "moments", "cuda_path"
 
 
 def map_real_sequence(devices):
@@ -115,7 +116,7 @@ def main():
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}", flush=True)
     distrust = failed_trial()
     print(distrust or "The GPU has passed its trial", flush=True)
-    failed = pytest.main(["-q", "test/test_backends.py", "test/test_moments.py", "-k", "gpu"])
+    failed = pytest.main(["-q", *(f"test/test_{name}.py" for name in TESTS), "-k", "gpu"])
     reached = map_real_sequence(["cuda", "cpu"])
     time_against_gsplat("cuda")
     if complaint := ct.gpu_check(torch.device("cuda")):

@@ -35,6 +35,15 @@ def card():
 
 @pytest.fixture(params=["cpu", "on_host", "gpu"])
 def device(request):
+    return _device_of(request)
+
+
+@pytest.fixture(params=["on_host", "gpu"])
+def cuda(request):
+    return _device_of(request)
+
+
+def _device_of(request):
     """`make gpu-on-host` runs the cases named `on_host`, and `make gpu-check` those named `gpu`."""
     if request.param == "on_host":
         request.getfixturevalue("card")

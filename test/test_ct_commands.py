@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import SimpleITK as sitk
 import torch
 
 from magic_moments_ros import ct
@@ -142,6 +141,8 @@ def test_coverage_gates_the_choice_of_views(head):
 
 
 def test_the_commands_keep_the_inputs_place_and_units(run, tmp_path):
+    import SimpleITK as sitk  # here, since `make gpu-check` reads this file without it
+
     image = sitk.GetImageFromArray((phantom("head", (48, 48, 24)).T * 2000 - 1000).astype("i2"))
     image.SetSpacing((2, 2, 3))
     image.SetOrigin((5, -7, 11))

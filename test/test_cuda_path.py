@@ -9,7 +9,6 @@ import pytest
 import reference
 import torch
 from map_on_both_devices import TOLERANCE, held_out_psnr, mapped
-from recordings import write_tum
 
 from magic_moments_ros.cli.main import main
 from magic_moments_ros.core import Camera, Gaussians, gaussian_weights, render, render_features
@@ -24,7 +23,7 @@ from magic_moments_ros.planning.fisher import fisher_scores
 from magic_moments_ros.planning.planner import warm_up_planning
 from magic_moments_ros.settings import MapperSettings
 
-pytestmark = pytest.mark.usefixtures("card")
+pytestmark = pytest.mark.usefixtures("cuda")
 VARIANCES = "total", "reducible", "rendering"
 CAMERA = Camera(20, 20, 11.5, 8.5, 24, 18)
 
@@ -111,6 +110,7 @@ def test_variances_labels_and_scores_of_one_map(small, frames, variance):
 
 def test_all_that_a_mapper_does(small, tmp_path, monkeypatch):
     """Upkeep, both budgets, a moved object, a loop closure, and carrying on from a file."""
+    pytest.importorskip("plyfile")
     monkeypatch.setattr(mapper_module, "_UPKEEP_PERIOD", 10)
     boxed = small[0].depth.copy()
     boxed[6:30, 8:40] = 0.6
@@ -187,6 +187,7 @@ def test_the_commands(small, tmp_path, capsys):
         assert main([*map(str, words), "--device", "cuda", "--json"]) == 0
         return json.loads(capsys.readouterr().out)
 
+    write_tum = pytest.importorskip("recordings", reason="it needs rosbags").write_tum
     folder, out = write_tum(tmp_path / "frames", small), tmp_path / "out"
     brief = "--steps-per-frame", 2, "--holdout", 4
     report = run("map", folder, "--out", out, *brief)
