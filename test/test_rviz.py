@@ -58,11 +58,11 @@ def test_a_cloud_covers_coarse_and_fine_surface_alike():
     assert KDTree(points).query(probes)[0].max() < 0.07
 
 
-@pytest.mark.parametrize("ceiling", [True, False])
-def test_the_cutaway_lacks_the_ceiling_and_nothing_else(ceiling):
+@pytest.mark.parametrize("seen", [0, 0.3, 4], ids="{} m of ceiling".format)
+def test_the_cutaway_lacks_the_ceiling_and_nothing_else(seen):
     walls = [sheet(0.05, (0, 4), (y, y + 0.04), z) for y in (0, 4) for z in np.arange(0, 2.5, 0.05)]
     table = sheet(0.05, (1, 3), (1, 3), 0.8)
-    levels = [sheet(0.05, (0, 4), (0, 4), z) for z in (0, 2.55)[: 1 + ceiling]]
+    levels = [sheet(0.05, (0, 4), (0, 4), 0), sheet(0.05, (0, seen), (0, 4), 2.55)]
     path = np.eye(4)[None] + np.diag([1.0], k=3)[[1, 2, 0, 3]]  # 1 m up
     surface = Surface(SplatMap(Gaussians(torch.cat([*walls, table, *levels])), path=path), 30_000)
     whole, cut = (
@@ -70,7 +70,7 @@ def test_the_cutaway_lacks_the_ceiling_and_nothing_else(ceiling):
     )
     assert (cut < 2.3).sum() == (whole < 2.3).sum()
     assert cut.max() < 2.5
-    assert (len(cut) < len(whole)) == ceiling
+    assert (len(cut) < len(whole)) == (seen > 0)
 
 
 def test_map_variance_has_the_pictures_colours(small_map):

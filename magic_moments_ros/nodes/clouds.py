@@ -21,7 +21,8 @@ _REACH = 1.5  # sigmas that they spread over
 _GOLDEN_ANGLE = 2.399963
 _LAYER = 0.1  # m
 _HEADROOM = 0.3  # m above the highest camera, from where a ceiling is sought
-_BROAD = 2.5  # times the surface in a usual layer, which holds only walls
+_CELL = np.array([0.2, 0.2, 0.3])  # m
+_HANGING = 0.6  # share of a ceiling's layer with nothing beneath; walls with doors have a fifth
 
 
 class Surface:
@@ -54,12 +55,19 @@ class Surface:
     def _open(self) -> np.ndarray:
         """The points below the ceiling, which would hide the room from above."""
         heights = self._points[:, 2]
-        if not len(heights):
-            return np.zeros(0, bool)
-        layers, own, counts = np.unique(heights // _LAYER, return_inverse=True, return_counts=True)
-        broad = counts > _BROAD * np.quantile(counts[own], 0.25)
-        ceilings = layers[broad & (layers * _LAYER > self._highest_camera + _HEADROOM)]
-        return np.asarray(heights < (ceilings.min(initial=np.inf) - 1) * _LAYER)
+        high = heights > self._highest_camera + _HEADROOM
+        if not high.any():
+            return ~high
+        layers, own = np.unique(heights[high] // _LAYER, return_inverse=True)
+        hanging = np.bincount(own, _nothing_beneath(self._points)[high]) / np.bincount(own)
+        ceiling = layers[hanging > _HANGING].min(initial=np.inf)
+        return np.asarray(heights < (ceiling - 1) * _LAYER)
+
+
+def _nothing_beneath(points: np.ndarray) -> np.ndarray:
+    """Two cells down, past a ceiling's thickness. It tells even a partly seen one from walls."""
+    cells = (points // _CELL).astype(np.int64) @ (1 << 40, 1 << 20, 1)
+    return np.isin(cells - 2, cells, invert=True)
 
 
 def _shares(gaussians: Gaussians, most: int) -> tuple[torch.Tensor, torch.Tensor]:
