@@ -10,6 +10,7 @@ from magic_moments_ros.core.cpu.threads import CORES
 MODULES = {
     "endurance": "endurance",  # first, so that its memory is its own
     "live": "live",
+    "pauses": "pauses",
     "features": "features",
     "quality": "quality",
     "labels": "quality",
