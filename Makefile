@@ -14,15 +14,29 @@ export ROS_PYTHON_CHECK_FIELDS := 1
 # The tests on real recordings skip without this folder; docs/development.md gives its layout.
 export MAGIC_MOMENTS_DATA ?= $(realpath ../shared/data)
 
-.PHONY: setup demo test lint bench gpu-check gpu-on-host settings animation clean
+# All that use DDS.
+NODE_TESTS := $(wildcard $(patsubst %,test/test_%.py,client doctor labels launch node* package rviz transport viewer))
+
+.PHONY: setup demo test kernels test-nodes test-library lint bench gpu-check gpu-on-host settings animation clean
 
 setup: $(VENV)/.interfaces $(VENV)/.development
 
 demo: $(VENV)/.interfaces
 	$(BIN)/python -m magic_moments_ros.nodes.demo
 
-test: setup $(VENV)/.browser lint
-	$(BIN)/python -m pytest
+# The nodes' tests wait much of the time, so the others run beside them on what they leave.
+test: setup $(VENV)/.browser
+	$(MAKE) --jobs 2 lint kernels
+	$(MAKE) --jobs 2 --keep-going test-nodes test-library
+
+kernels: $(VENV)/.library
+	$(BIN)/python tools/compile_kernels.py
+
+test-nodes: setup
+	$(BIN)/python -m pytest --quiet $(NODE_TESTS)
+
+test-library: setup
+	nice -n 19 $(BIN)/python -m pytest --quiet $(addprefix --ignore=,$(NODE_TESTS))
 
 lint: $(VENV)/.development
 	$(BIN)/ruff check .
