@@ -37,12 +37,19 @@ def test_cuda_without_a_device_says_so(monkeypatch):
 
 
 @pytest.mark.usefixtures("a_gpu_is_reported")
-def test_a_failed_build_shows_the_compiler_s_error(monkeypatch):
+@pytest.mark.parametrize(
+    ("said", "shown"),
+    [
+        ("a.cu: error: unsupported GNU", r"a\.cu: error: unsupported GNU"),
+        ("a.h: fatal error: cuda_runtime.h: No such file or directory", ".* point CUDA_HOME at .*"),
+    ],
+)
+def test_a_failed_build_shows_the_compiler_s_error(monkeypatch, said, shown):
     def fail():
-        raise RuntimeError("Error building\n" + "noise\n" * 500 + "a.cu: error: unsupported GNU")
+        raise RuntimeError("Error building\n" + "noise\n" * 500 + said)
 
     monkeypatch.setattr(cuda.build, "_compile", fail)
-    with pytest.raises(DeviceError, match=r"Error building\na\.cu: error: unsupported GNU$"):
+    with pytest.raises(DeviceError, match=f"Error building\n{shown}$"):
         choose_device("cuda")
 
 

@@ -94,4 +94,7 @@ def _telling_lines(error: Exception) -> str:
     """A failed build's message is its whole log."""
     lines = str(error).splitlines() or [repr(error)]
     errors = [line for line in lines[1:] if "error" in line.lower()]
+    if "cuda_runtime.h: No such file" in str(error):
+        # torch takes the toolkit to lie around the nvcc on PATH, which may be only a link.
+        errors = ["CUDA's headers are not found: point CUDA_HOME at the toolkit's own folder"]
     return "\n".join(line[:300] for line in [lines[0], *errors[:5]])
