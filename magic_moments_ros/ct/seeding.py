@@ -94,7 +94,7 @@ def seed(problem: Problem, volume: np.ndarray, count: int, rng: np.random.Genera
     thinning = np.exp(recipe.flattening * edges[at] / (1 + edges[at]))
 
     # The least turn that takes x to the edge's normal.
-    x, y, z = slopes[(slice(None), *at)] * np.where(slopes[0][at] < 0, -1, 1)
+    x, y, z = slopes[:, at[0], at[1], at[2]] * np.where(slopes[0][at] < 0, -1, 1)
     turns = np.array([np.sqrt(x * x + y * y + z * z) + x + 1e-30, 0 * x, -z, y], float)
     jitter = rng.uniform(-_JITTER, _JITTER, (count, 3)) * [1, 1, not grid.flat]
     rows = np.zeros((count, ROW_WIDTH), np.float32)

@@ -50,7 +50,7 @@ class _Pool:
         self._sums: list[np.ndarray] = []
         self._random = np.random.default_rng(0)
         # Each pixel draws a key, and those with the lowest keys are a uniform sample of all.
-        self._sample = [np.empty((3, 0), np.float32)]  # key, sigma, error
+        self._sample: list[np.ndarray] = [np.empty((3, 0), np.float32)]  # key, sigma, error
         self._highest_key = 1.0
 
     def add(self, sigma: np.ndarray, error: np.ndarray, inside: np.ndarray) -> Figures:

@@ -34,7 +34,7 @@ class PathFollower:
     def __init__(self) -> None:
         self._odometry: Timeline[Transform] = Timeline(MAX_PATH_POSES)
         self._poses = np.zeros((0, 7))
-        self._stamps = np.zeros(0, np.int64)  # -1 where a pose's time is unknown
+        self._stamps: np.ndarray = np.zeros(0, np.int64)  # -1 where a pose's time is unknown
         self._T_world_odom = np.eye(4)
         self._travelled = 0.0  # m
 
@@ -85,7 +85,7 @@ class PathFollower:
         A pose that has not moved is known by its value. Moved ones are known by their place, if
         the path has only grown at its end or had its last pose replaced.
         """
-        stamps = np.full(len(poses), -1, np.int64)
+        stamps: np.ndarray = np.full(len(poses), -1, np.int64)
         if not len(poses):
             return stamps
         if len(poses) - len(self._poses) in (0, 1):

@@ -77,7 +77,7 @@ class Trainer:
         with self._worker.wake:
             self.mapper, self._start, self._unpublished = mapper, start, False
             self._stalled = False
-            self._last_viewpoint = np.full(6, np.inf)
+            self._last_viewpoint: np.ndarray = np.full(6, np.inf)
             self._captures.clear()
             self._task, self._geometry = None, GeometryCheck()
             self._faults.clear()

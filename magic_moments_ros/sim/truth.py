@@ -61,7 +61,9 @@ class Truth:
             low, high = np.array(box[:3]), np.array(box[3:])
         sides = (high - low)[: 3 if height is None else 2]
         step = max(0.05, (np.prod(sides) / _MAX_PLACES) ** (1 / len(sides)))
-        axes = [np.arange(a, b + 1e-6, step) for a, b in zip(low, high, strict=True)]
+        axes: list[np.ndarray] = [
+            np.arange(a, b + 1e-6, step) for a, b in zip(low, high, strict=True)
+        ]
         axes[2] = axes[2] if height is None else np.array([height])
         return np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
 

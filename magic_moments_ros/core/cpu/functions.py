@@ -1,6 +1,7 @@
 """The exponential and the logarithm, in lanes."""
 
 import math
+from typing import Any, cast
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from magic_moments_ros.core.specification import MIN_ALPHA
 
 MAX_EXPONENT = -math.log(MIN_ALPHA)
 _EIGHTH_ROOT = tuple(
-    np.polynomial.Chebyshev.interpolate(lambda x: np.exp(-x / 8), 5, (0, MAX_EXPONENT))
+    np.polynomial.Chebyshev.interpolate(lambda x: cast(Any, np.exp(-x / 8)), 5, (0, MAX_EXPONENT))
     .convert(kind=np.polynomial.Polynomial)
     .coef.astype(np.float32)
 )
